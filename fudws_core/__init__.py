@@ -1,0 +1,1 @@
+"""Settings, images, models, training, surgery and audit. Never imports Flower."""

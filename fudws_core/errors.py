@@ -1,0 +1,16 @@
+"""The one error that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FudwsError(Exception):
+    """A failure whose message names the cause and the remedy. Shown without a traceback."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name and lists the choices."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    hint = f"Did you mean '{by_lower_case[nearest[0]]}'? " if nearest else ""
+    return f"{hint}Choose from: {', '.join(sorted(by_lower_case.values()))}."
