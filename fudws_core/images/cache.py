@@ -1,0 +1,120 @@
+"""Decoded pixels on disk: one raw file with rows in order of id, and an index of source files.
+
+The raw file is named after what it holds and appears only when complete, so an index can never
+point at the wrong pixels, whenever a crash comes.
+"""
+
+import io
+import os
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from fudws_core.files import sync_folder, write_atomically
+from fudws_core.images.listing import Listing, fingerprint
+from fudws_core.images.problems import Problem
+from fudws_core.images.table import Contents
+
+FORMAT = 1  # raise it when decoding or resizing changes
+INDEX = "index.npz"
+
+Row = tuple[int, int, int]  # id, the patient in the file, stamp
+Places = dict[int, tuple[IO[bytes], int]]  # id -> an open file and an offset in it
+
+
+def refresh_cache(folder: Path, listing: Listing, size: int) -> tuple[Contents, np.ndarray]:
+    """Decodes what changed. Unreadable files are left out and added to the listing's problems."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    old = _read_index(folder, size)
+    old_path = _pixels_path(folder, old, size)
+    _delete_others(old_path)
+    known = {stamp: (image, patient) for image, patient, stamp in old}
+    stamps = [entry.stamp for entry in listing.entries]
+    contents = {at: known[stamp] for at, stamp in enumerate(stamps) if stamp in known}
+    changed = [at for at in range(len(stamps)) if at not in contents]
+
+    rows, path = old, old_path
+    if changed or sorted(stamps) != sorted(stamp for _, _, stamp in old):
+        with (
+            tempfile.TemporaryFile(dir=folder) as fresh,
+            old_path.open("rb") if old else io.BytesIO() as kept,
+        ):
+            places: Places = {row[0]: (kept, at * _length(size)) for at, row in enumerate(old)}
+            contents |= _decode_into(fresh, places, listing, changed, size)
+            rows = sorted((*content, stamps[at]) for at, content in contents.items())
+            path = _pixels_path(folder, rows, size)
+            if path != old_path:
+                _write_pixels(path, rows, places, size)
+        _write_index(folder, rows)
+        _delete_others(path)
+
+    shape = (len(rows), size, size, 3)
+    return contents, np.memmap(path, np.uint8, "r", shape=shape) if rows else np.empty(shape)
+
+
+def _decode_into(
+    fresh: IO[bytes], places: Places, listing: Listing, changed: list[int], size: int
+) -> Contents:
+    contents = {}
+    for at, result in zip(changed, listing.decode(changed, size), strict=True):
+        if isinstance(result, Problem):
+            listing.problems.append(result)
+            continue
+        contents[at] = result.id, result.patient
+        if result.id not in places:
+            places[result.id] = fresh, fresh.tell()
+            fresh.write(result.pixels.tobytes())
+    return contents
+
+
+def _write_pixels(path: Path, rows: list[Row], places: Places, size: int) -> None:
+    """Plain reads and writes: the pages of a memory map would count as this process's memory."""
+    partial = path.with_suffix(".partial")
+    try:
+        with partial.open("xb") as out:
+            for image, _, _ in rows:
+                file, offset = places[image]
+                file.seek(offset)
+                out.write(file.read(_length(size)))
+            out.flush()
+            os.fsync(out.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def _read_index(folder: Path, size: int) -> list[Row]:
+    """Empty if the cache is missing, damaged, or of another format or image size."""
+    try:
+        with (folder / INDEX).open("rb") as file, np.load(file, allow_pickle=False) as saved:
+            rows = [(image, patient, stamp) for image, patient, stamp in saved["rows"].tolist()]
+        complete = _pixels_path(folder, rows, size).stat().st_size == len(rows) * _length(size)
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return []
+    return rows if complete else []
+
+
+def _write_index(folder: Path, rows: list[Row]) -> None:
+    content = io.BytesIO()
+    np.savez(content, rows=np.array(rows, np.uint64))
+    write_atomically(folder / INDEX, content.getvalue())
+
+
+def _pixels_path(folder: Path, rows: list[Row], size: int) -> Path:
+    ids = np.array([row[0] for row in rows], np.uint64)
+    return folder / f"v{FORMAT}-{size}-{fingerprint(ids.tobytes()):016x}.rgb"
+
+
+def _delete_others(pixels: Path) -> None:
+    """Superseded pixels, and whatever a crash left behind."""
+    for path in pixels.parent.iterdir():
+        if path.name not in (pixels.name, INDEX):
+            path.unlink(missing_ok=True)
+
+
+def _length(size: int) -> int:
+    return size * size * 3

@@ -1,0 +1,87 @@
+"""Decoding image files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from fudws_core.images.listing import Decoded, Decoder, Entry
+from fudws_core.images.pixels import MAX_PIXELS, finish, room_for
+from fudws_core.images.problems import ImageProblems, Kind, Problem, Refused
+
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", *DICOM_SUFFIXES)
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha", ".mhd")
+THREADS = min(4, os.cpu_count() or 1)
+BATCH = 128  # images that wait in memory for the caller
+
+
+def read_image(path: Path, size: int) -> np.ndarray:
+    """size x size x 3 uint8: exactly what training sees."""
+    result = _try_decode(str(path), str(path), size)
+    if isinstance(result, Problem):
+        raise ImageProblems([result])
+    return result.pixels.copy()  # Pillow's arrays are read-only, which torch warns about
+
+
+def file_decoder(folder: Path, entries: Sequence[Entry]) -> Decoder:
+    def decode(rows: Sequence[int], size: int) -> Iterator[Decoded | Problem]:
+        def one(row: int) -> Decoded | Problem:
+            return _try_decode(os.path.join(folder, entries[row].file), entries[row].file, size)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            for start in range(0, len(rows), BATCH):
+                yield from pool.map(one, rows[start : start + BATCH])
+
+    return decode
+
+
+def looks_like_image(path: Path) -> bool:
+    if path.name.lower().endswith(IMAGE_SUFFIXES + VOLUME_SUFFIXES):
+        return True
+    return os.access(path, os.R_OK) and _is_dicom(str(path))
+
+
+def _try_decode(path: str, name: str, size: int) -> Decoded | Problem:
+    try:
+        return _decode(path, size)
+    except Refused as refused:
+        return refused.at(name)
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        return Kind.NO_ACCESS.at(name, error.strerror or "")
+    except Image.DecompressionBombError:
+        return Kind.TOO_LARGE.at(name, f"over {MAX_PIXELS:,} pixels")
+    except UnidentifiedImageError:
+        return Kind.UNREADABLE.at(name, "damaged, or not in a supported format")
+    except Exception as error:  # decoders raise nearly anything on a damaged file
+        return Kind.UNREADABLE.at(name, str(error))
+
+
+def _decode(path: str, size: int) -> Decoded:
+    if path.lower().endswith(VOLUME_SUFFIXES):
+        raise Refused(Kind.VOLUME)
+    if _is_dicom(path):
+        from fudws_core.images.dicom import decode_dicom  # pydicom is slow to import
+
+        return decode_dicom(path, size)
+    with Image.open(path, formats=FORMATS) as image, room_for(*image.size):
+        # A camera's MPO is an ordinary JPEG with a preview or depth map attached.
+        if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
+            raise Refused(Kind.VOLUME, f"{frames} frames")
+        # Pillow keeps only the high byte of 16-bit colour, where 12-bit data has next to nothing.
+        high_bytes = image.mode.startswith("RGB") and ";16" in str(image.tile[:1])
+        ImageOps.exif_transpose(image, in_place=True)
+        if high_bytes and np.asarray(image)[..., :3].max() < 16:
+            raise Refused(Kind.UNREADABLE, "12-bit colour would come out black; use 8-bit colour")
+        return finish(image, size)
+
+
+def _is_dicom(path: str) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(132)
+    # Old archives leave out the preamble and begin with the first tag, in group 2 or 8.
+    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")

@@ -1,0 +1,117 @@
+"""What can be wrong with a silo's images, and how much of that may leave the silo."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from enum import Enum
+
+from pydantic import BaseModel, Field
+
+from fudws_core.errors import FudwsError
+
+MOST_LISTED = 50
+
+
+class Kind(Enum):
+    """A summary and a remedy. Summaries reach the coordinator, so they are fixed text."""
+
+    NO_IMAGES = "no images", "Put images in one sub-folder per class, or list them in a manifest."
+    NO_ACCESS = "missing or not accessible", "Correct the path, or let this user read it."
+    NO_CLASS = "image without a class", "Move it into its class's folder, or give it a label."
+    UNKNOWN_CLASS = "unknown class", "Rename the class, or take its images out."
+    TWO_LABELS = "listed with two labels", "Keep one row: an image has exactly one class."
+    UNREADABLE = (
+        "unreadable image",
+        "Export it again as JPEG, PNG, TIFF, BMP, WebP or DICOM, or take it out.",
+    )
+    COMPRESSION = (
+        "DICOM pixels that cannot be decoded",
+        "Export it again without compression, or take it out.",
+    )
+    VOLUME = "volume or multi-frame file", "Save each slice or frame as a file of its own."
+    TOO_LARGE = "image too large", "Scale it down, or cut it into tiles."
+    MANIFEST = (
+        "faulty manifest",
+        "Save one manifest as CSV UTF-8, with the columns file and label "
+        "and, if you like, patient and split.",
+    )
+    ARCHIVE = (
+        "faulty .npz file",
+        "Save it with numpy.savez: images (N x H x W x 3), labels (N whole numbers), "
+        "classes (strings) and, if you like, test (N booleans).",
+    )
+    NO_SIDE = "neither train nor test", "Assign it to train or test, or take it out."
+    BOTH_SIDES = (
+        "one patient or image in both train and test",
+        "Keep a patient's images, and copies of an image, on one side.",
+    )
+    WAS_TRAINING = (
+        "test image that was on the training side",
+        "Move it back to train, or take it out: the model may have seen it or its patient.",
+    )
+    NO_TRAINING = "no training images", "Assign at least one image to train."
+    CACHE = "image cache cannot be written", "Free some disk space, or let this user write there."
+    SPLIT_RECORD = (
+        "unreadable record of the split",
+        "Restore it from a backup, or use the version of fudws that wrote it. "
+        "Without it, an audit could take training images for held-out ones.",
+    )
+
+    def __init__(self, summary: str, remedy: str) -> None:
+        self.summary = summary
+        self.remedy = remedy
+
+    def at(self, file: object, detail: str = "") -> "Problem":
+        problem = f"{self.summary}: {detail}" if detail else self.summary
+        return Problem(
+            file=printable(str(file)), problem=printable(problem), remedy=self.remedy, kind=self
+        )
+
+
+class Problem(BaseModel):
+    file: str
+    problem: str
+    remedy: str
+    kind: Kind = Field(exclude=True)
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.problem.rstrip('.')}. {self.remedy}"
+
+
+class Refused(Exception):
+    """Raised by code that reads a file; the caller knows the name to report it under."""
+
+    def __init__(self, kind: Kind, detail: str = "") -> None:
+        self.kind = kind
+        self.detail = detail
+
+    def at(self, file: object) -> Problem:
+        return self.kind.at(file, self.detail)
+
+
+class ImageProblems(FudwsError):
+    """`str()` names files and stays at the silo. Only `public` may go to the coordinator."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        lines = [str(problem) for problem in self.problems[:MOST_LISTED]]
+        if (unlisted := len(self.problems) - len(lines)) > 0:
+            lines.append(f"... and {unlisted} more. Run `fudws check` on the images.")
+        return "\n".join(lines)
+
+    @property
+    def public(self) -> str:
+        counts = Counter(problem.kind.summary for problem in self.problems)
+        kinds = ", ".join(f"{summary} ({count})" for summary, count in sorted(counts.items()))
+        return (
+            f"The silo's images have problems: {kinds}. "
+            "Its operator finds the details in the silo's log, or with `fudws check`."
+        )
+
+
+def printable(name: str) -> str:
+    """File names need not be valid UTF-8, but JSON and terminals do."""
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,42 @@
+"""What a silo's folder holds, and everything that would stop training. Writes nothing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from fudws_core.images.classes import merge_classes
+from fudws_core.images.layout import list_source
+from fudws_core.images.problems import Problem, printable
+from fudws_core.images.table import Contents, find_problems, tabulate
+
+
+class Survey(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    images: int  # the readable ones
+    classes: dict[str, int]
+    problems: list[Problem]
+    ids: np.ndarray = Field(exclude=True)
+    ignored: list[str] = Field(exclude=True)  # visible files that are plainly not images
+
+
+def survey(source: Path, classes: Sequence[str] | None = None) -> Survey:
+    listing = list_source(source)
+    if classes is None:
+        classes = merge_classes([[entry.label for entry in listing.entries]])
+    contents: Contents = {}
+    for at, result in enumerate(listing.decode(range(len(listing.entries)), 1)):
+        if isinstance(result, Problem):
+            listing.problems.append(result)
+        else:
+            contents[at] = result.id, result.patient
+    table = tabulate(listing, contents, classes)
+    return Survey(
+        images=len(table.ids),
+        classes={name: int((table.labels == index).sum()) for index, name in enumerate(classes)},
+        problems=find_problems(listing, table, classes),
+        ids=table.ids,
+        ignored=[printable(name) for name in listing.ignored],
+    )

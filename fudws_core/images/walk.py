@@ -1,0 +1,63 @@
+"""Finding the files under a folder."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fudws_core.images.problems import ImageProblems, Kind, Problem
+
+CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "dicomdir", "icon\r"}
+# Anything else among the images is decoded, and so is reported if it is not an image.
+NOTE_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yaml", ".log", ".html")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in CLUTTER
+
+
+def is_note(name: str) -> bool:
+    return name.lower().endswith(NOTE_SUFFIXES)
+
+
+def walk(
+    folder: str | Path, problems: list[Problem], prefix: str = "", parents: tuple[str, ...] = ()
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Every visible file by relative path, following links. Adds what it cannot to `problems`."""
+    if (real := os.path.realpath(folder)) in parents:  # a link back to a folder above
+        return
+    try:
+        names = sorted(name for name in os.listdir(folder) if not is_hidden(name))
+    except OSError as error:
+        problems.append(Kind.NO_ACCESS.at(prefix or folder, error.strerror or ""))
+        return
+    for name in names:
+        path = f"{folder}/{name}"
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            problems.append(Kind.NO_ACCESS.at(prefix + name, error.strerror or ""))
+            continue
+        if stat.S_ISDIR(status.st_mode):
+            yield from walk(path, problems, f"{prefix}{name}/", (*parents, real))
+        elif stat.S_ISREG(status.st_mode):
+            yield prefix + name, status
+        else:
+            problems.append(Kind.UNREADABLE.at(prefix + name, "not a regular file"))
+
+
+def image_files(paths: Iterable[Path]) -> list[Path]:
+    """Files as given, and the images under each folder."""
+    files: list[Path] = []
+    problems: list[Problem] = []
+    for path in paths:
+        if os.path.isfile(path):
+            files.append(path)
+            continue
+        found = [path / name for name, _ in walk(path, problems) if not is_note(name)]
+        if not found and os.path.isdir(path):
+            problems.append(Kind.NO_IMAGES.at(path))
+        files += found
+    if problems:
+        raise ImageProblems(problems)
+    return files
