@@ -9,6 +9,17 @@ from fudws_core.images.listing import Decoded, patient_key
 from fudws_core.images.pixels import finish, room_for, spread, to_8_bits
 from fudws_core.images.problems import Kind, Refused
 
+# One decoder per syntax, so that ids do not depend on what else is installed. pydicom would try
+# GDCM first, which aborts the process on some damaged files; it keeps what only it can read.
+DECODERS = {
+    uid.JPEGBaseline8Bit: "pillow",
+    uid.JPEGExtended12Bit: "pillow",
+    uid.JPEGLossless: "gdcm",
+    uid.JPEGLosslessSV1: "gdcm",
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
+}
+
 
 def decode_dicom(path: str, size: int) -> Decoded:
     # Deferred, so that a volume is refused without reading its pixels.
@@ -30,9 +41,9 @@ def _display(dataset: Dataset) -> np.ndarray:
         return spread(_stored_values(dataset), 0, 2**dataset.BitsStored - 1)
     rescale = _frame_settings(dataset, "PixelValueTransformationSequence")
     values = apply_modality_lut(_stored_values(dataset), rescale)
-    grey = _window(values, _frame_settings(dataset, "FrameVOILUTSequence"))
     if dataset.get("BitsStored") == 1:
-        grey = spread(values, 0, 1)
+        values = values.astype(bool)
+    grey = _window(values, _frame_settings(dataset, "FrameVOILUTSequence"))
     return 255 - grey if photometric == "MONOCHROME1" else grey
 
 
@@ -44,7 +55,7 @@ def _stored_values(dataset: Dataset) -> np.ndarray:
         )
     syntax = dataset.file_meta.TransferSyntaxUID
     try:
-        values = pixel_array(dataset)
+        values = pixel_array(dataset, decoding_plugin=DECODERS.get(syntax, ""))
     except (RuntimeError, NotImplementedError) as error:
         raise Refused(Kind.COMPRESSION, syntax.name) from error
     if values.ndim > 2 + (dataset.SamplesPerPixel > 1):  # more frames than the header admits

@@ -55,9 +55,8 @@ def fingerprint(*parts: bytes) -> int:
 
 def stamp_of(name: str, status: os.stat_result) -> int:
     # ctime notices a replacement that kept the length and the modification time.
-    return fingerprint(
-        os.fsencode(f"{name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
-    )
+    state = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return fingerprint(os.fsencode(name), state.encode())
 
 
 def patient_key(patient: str) -> int:

@@ -17,7 +17,15 @@ from fudws_core.images.problems import Kind, Refused
 HEADERS = {
     "file": ("file", "filepath", "path", "imagepath", "filename", "imagefile", "image"),
     "label": ("label", "class", "classname"),
-    "patient": ("patient", "patientid", "subject", "subjectid"),
+    "patient": (
+        "patient",
+        "patientid",
+        "patientnumber",
+        "patientno",
+        "mrn",
+        "subject",
+        "subjectid",
+    ),
     "split": ("split",),
 }
 DELIMITERS = ",;\t|"

@@ -1,6 +1,6 @@
 """What can be wrong with a silo's images, and how much of that may leave the silo."""
 
-import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
@@ -113,5 +113,6 @@ class ImageProblems(FudwsError):
 
 
 def printable(name: str) -> str:
-    """File names need not be valid UTF-8, but JSON and terminals do."""
-    return os.fsencode(name).decode(errors="replace")
+    """A file name may hold invalid UTF-8 or control codes, which JSON and terminals choke on."""
+    text = name.encode(errors="surrogateescape").decode(errors="replace")
+    return re.sub(r"[\x00-\x1f\x7f]", lambda match: repr(match[0])[1:-1], text)
