@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from errno import ENOSPC
 
 
 class FudwsError(Exception):
@@ -14,3 +15,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(name.lower(), by_lower_case, n=1)
     hint = f"Did you mean '{by_lower_case[nearest[0]]}'? " if nearest else ""
     return f"{hint}Choose from: {', '.join(sorted(by_lower_case.values()))}."
+
+
+def explain(error: FudwsError | OSError) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
+    place = f": {error.filename}" if error.filename else ""
+    remedy = " Free some space and run the command again." if error.errno == ENOSPC else ""
+    return f"{error.strerror or error}{place}.{remedy}"

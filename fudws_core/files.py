@@ -1,6 +1,7 @@
 """Writes that survive a crash or a full disk."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -27,3 +28,14 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def delete(path: Path) -> None:
+    """Durably remove a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif path.exists():
+        path.unlink()
+    else:
+        return
+    sync_folder(path.parent)

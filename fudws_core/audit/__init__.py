@@ -1,0 +1,1 @@
+"""Evidence of forgetting: membership tests and the verdict that follows from them."""

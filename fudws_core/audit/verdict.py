@@ -1,0 +1,133 @@
+"""From the silos' summaries to a verdict. Nothing here needs torch."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import NormalDist
+from typing import Literal
+
+from fudws_core.protocol import Membership, Record, Scores
+
+Verdict = Literal["exact", "passed", "unverified"]
+BySilo = Mapping[str, Scores]
+
+MEANINGS: dict[Verdict, str] = {
+    "exact": "The model descends from the origin by rounds that the leaver took no part in.",
+    "passed": (
+        "Test images that the old model had memorised no longer stand out. That covers memorised "
+        "images only, and is evidence, not proof."
+    ),
+    "unverified": "Nothing shows that the leaver's influence is gone. --method retrain removes it.",
+}
+
+CHANCE = 0.5
+MARGIN = 0.05
+# A request may test this many models, and each test gets that share of the 5% error.
+LOOKS = 2
+Z_ONCE = NormalDist().inv_cdf(0.95)
+Z_REPEATED = NormalDist().inv_cdf(1 - 0.05 / LOOKS)
+# With a larger standard error, even a retrained model would fail more often than pass.
+LARGEST_ERROR = MARGIN / (Z_REPEATED + NormalDist().inv_cdf(0.75))
+
+
+def pooled_accuracy(scores: Iterable[Scores], balanced: bool = False) -> float | None:
+    pairs = [(s.balanced_accuracy if balanced else s.accuracy, s.images) for s in scores]
+    total = sum(images for _, images in pairs)
+    return sum(accuracy * images for accuracy, images in pairs) / total if total else None
+
+
+def pool(tests: Sequence[Membership]) -> Membership | None:
+    """AUCs are taken within silos, or they would measure how the silos differ."""
+    sizes = [test.members * test.others / (test.members + test.others or 1) for test in tests]
+    if not sum(sizes):
+        return None
+    shares = [(size / sum(sizes), test) for size, test in zip(sizes, tests, strict=True)]
+    drops = [w**2 * test.drop_variance for w, test in shares if test.drop_variance is not None]
+    return Membership(
+        auc=min(1, sum(w * test.auc for w, test in shares)),
+        variance=sum(w**2 * test.variance for w, test in shares),
+        members=sum(test.members for test in tests),
+        others=sum(test.others for test in tests),
+        drop_variance=sum(drops) if len(drops) == len(tests) else None,
+    )
+
+
+def pooled_probes(scores: Iterable[Scores]) -> Membership | None:
+    return pool([silo.probes for silo in scores if silo.probes])
+
+
+def interval(test: Membership, z: float = Z_REPEATED) -> tuple[float, float]:
+    reach = z * math.sqrt(test.variance)
+    return test.auc - reach, test.auc + reach
+
+
+def why_untestable(before: BySilo) -> str | None:
+    """Why no surgery on this model could earn `passed`, if none could."""
+    probes = pooled_probes(before.values())
+    if probes is None:
+        return "no remaining silo has randomly held-out images to test with"
+    if math.sqrt(probes.variance) > LARGEST_ERROR:
+        return (
+            f"there are too few images to test with ({probes.members} probes and "
+            f"{probes.others} held-out images)"
+        )
+    if interval(probes, Z_ONCE)[0] <= CHANCE:
+        return f"the model shows no memory of its training images (probe AUC {probes.auc:.3f})"
+    return None
+
+
+class Look(Record):
+    """One test of one candidate model against the model before surgery."""
+
+    before: Membership | None
+    after: Membership | None
+    accuracy_before: float | None
+    accuracy_after: float | None
+    accuracy_tolerance: float
+
+    @classmethod
+    def of(cls, before: BySilo, after: BySilo, accuracy_tolerance: float) -> "Look":
+        silos = sorted(before.keys() & after.keys())
+        return cls(
+            before=pooled_probes(before[silo] for silo in silos),
+            after=pooled_probes(after[silo] for silo in silos),
+            accuracy_before=pooled_accuracy(before[silo] for silo in silos),
+            accuracy_after=pooled_accuracy(after[silo] for silo in silos),
+            accuracy_tolerance=accuracy_tolerance,
+        )
+
+    @property
+    def had_signal(self) -> bool:
+        return self.before is not None and interval(self.before, Z_ONCE)[0] > CHANCE
+
+    @property
+    def fell(self) -> bool:
+        if self.before is None or self.after is None:
+            return False
+        variance = self.after.drop_variance
+        if variance is None:
+            variance = self.before.variance + self.after.variance
+        return self.before.auc - self.after.auc > Z_REPEATED * math.sqrt(variance)
+
+    @property
+    def at_chance(self) -> bool:
+        return self.after is not None and all(
+            abs(end - CHANCE) < MARGIN for end in interval(self.after)
+        )
+
+    @property
+    def still_remembers(self) -> bool:
+        """The probes stand out beyond doubt, upward or downward."""
+        if self.after is None:
+            return False
+        low, high = interval(self.after)
+        return not low <= CHANCE <= high
+
+    @property
+    def kept_accuracy(self) -> bool:
+        if self.accuracy_before is None or self.accuracy_after is None:
+            return False
+        return self.accuracy_after >= self.accuracy_before - self.accuracy_tolerance
+
+    @property
+    def passed(self) -> bool:
+        return self.had_signal and self.fell and self.at_chance and self.kept_accuracy

@@ -1,0 +1,86 @@
+"""A silo's images as tensors, a batch at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fudws_core.images import Images
+
+
+def inference_batch_size(image_size: int) -> int:
+    return max(8, min(128, 2**19 // image_size**2))
+
+
+@dataclass(frozen=True)
+class Subset:
+    """Some rows of a silo's images. Pixels are read only when a batch is asked for."""
+
+    source: Images
+    rows: np.ndarray
+    device: torch.device
+    # Raises once the silo has withdrawn, so that work in progress stops.
+    guard: Callable[[], None] = lambda: None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def labels(self) -> Tensor:
+        return torch.from_numpy(self.source.labels[self.rows])
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.source.ids[self.rows]
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.source.groups[self.rows]
+
+    def where(self, selection: np.ndarray) -> "Subset":
+        return replace(self, rows=self.rows[selection])
+
+    def shuffled(self) -> "Subset":
+        return self.where(torch.randperm(len(self)).numpy())
+
+    def sample(self, count: int) -> "Subset":
+        return self.where(torch.randperm(len(self))[:count].numpy())
+
+    def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """uint8 images and labels, in even batches, so that no last image is left on its own."""
+        if not len(self):
+            return
+        count = max(1, min(math.ceil(len(self) / size), len(self) // 2))
+        for rows in np.array_split(self.rows, count):
+            self.guard()
+            images = torch.from_numpy(np.asarray(self.source.pixels[rows])).to(self.device)
+            labels = torch.from_numpy(self.source.labels[rows]).to(self.device)
+            yield images.permute(0, 3, 1, 2), labels
+
+    def inputs(self) -> Iterator[Tensor]:
+        """Images alone, in batches that suit a pass without gradients."""
+        size = inference_batch_size(self.source.pixels.shape[1])
+        return (images for images, _ in self.batches(size))
+
+    def at_least_two(self) -> "Subset":
+        """BatchNorm cannot learn from a batch of one."""
+        return self if len(self) > 1 else replace(self, rows=self.rows.repeat(2))
+
+
+def augment(images: Tensor, kind: str) -> Tensor:
+    """Shift each image by up to a sixteenth of its side, repeating its edge."""
+    if kind == "none":
+        return images
+    count, _, size, _ = images.shape
+    reach = max(1, round(size / 16))
+    offsets = torch.randint(-reach, reach + 1, (2, count, 1))
+    rows, columns = (offsets + torch.arange(size)).clamp(0, size - 1)
+    if kind == "shift-flip":
+        columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
+    starts = torch.arange(count)[:, None] * size + rows
+    positions = (starts[:, :, None] * size + columns[:, None, :]).flatten().to(images.device)
+    pixels = images.permute(0, 2, 3, 1).reshape(-1, 3).index_select(0, positions)
+    return pixels.view(count, size, size, 3).permute(0, 3, 1, 2)

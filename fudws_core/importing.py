@@ -1,0 +1,15 @@
+"""Users' own models and methods, named as `module:object`."""
+
+import pkgutil
+from typing import Any
+
+from fudws_core.errors import FudwsError
+
+
+def import_object(reference: str) -> Any:
+    try:
+        return pkgutil.resolve_name(reference)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise FudwsError(
+            f"Cannot import '{reference}': {error}. Install its module or put it on PYTHONPATH."
+        ) from None

@@ -1,0 +1,1 @@
+"""Unlearning methods, one to a file. `table.py` lists them."""

@@ -1,0 +1,105 @@
+"""What a method is, and what its two steps may use. Importing it does not import torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from fudws_core.audit.verdict import BySilo, Look
+from fudws_core.settings import Settings
+
+if TYPE_CHECKING:
+    from fudws_core.site import Site
+    from fudws_core.weights import Weights
+
+
+@dataclass(frozen=True)
+class Model:
+    """A global model, by its place in the ledger. Its weights stay on disk."""
+
+    number: int
+    hash: str
+    # Ordinary rounds since the origin.
+    rounds: int = 0
+    # The number of its first ancestor after the origin.
+    lineage: int = 0
+    # Every silo that it or an ancestor learned from.
+    silos: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Update:
+    silo: str
+    images: int
+    weights: Weights
+
+
+# Makes the next global model from the last one and the silos' updates, which come sorted by silo.
+Combine = Callable[["Weights", Iterable[Update]], "Weights"]
+
+
+class Federation(Protocol):
+    """The federation as a method's server step sees it.
+
+    After a crash the step runs again, and finished calls are answered from the ledger. It must
+    therefore make the same calls in the same order. Only its two latest models keep their weights.
+    """
+
+    settings: Settings
+    origin: Model
+    current: Model
+    previous: Model | None
+    standby: Model | None
+    remaining: list[str]
+    leavers: list[str]
+    accept_unverified: bool
+
+    def train(self, model: Model) -> Model:
+        """The ordinary round that follows `model`, on the remaining silos."""
+
+    def round(
+        self,
+        model: Model,
+        options: Mapping[str, float] | None = None,
+        send: Mapping[str, Model | None] | None = None,
+        silos: Sequence[str] | None = None,
+        combine: Combine | None = None,
+    ) -> Model:
+        """Run the method's silo step on `model`, then average. `send` adds further models."""
+
+    def edit(self, model: Model, change: Callable[[Weights], Weights]) -> Model:
+        """Change the weights at the coordinator."""
+
+    def probe(self, model: Model, when: Literal["before", "after"]) -> BySilo:
+        """Each remaining silo's accuracy and probe test."""
+
+    def weights(self, model: Model) -> Weights: ...
+
+    def note(self, text: str) -> None:
+        """Tell the operator, on record."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    # Every test that was made, in order. The last is of `model`, unless that is retrained.
+    looks: list[Look] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Method:
+    server: Callable[[Federation], Outcome]
+    # Changes `site.model` in place; its weights are then the reply.
+    silo: Callable[[Site], None] | None = None
+    needs_leaver: bool = False
+    needs_history: bool = False
+    # It ends in an exact or a tested model. Others can only be `unverified`.
+    gives_evidence: bool = False
+
+
+def catch_up(federation: Federation, model: Model) -> Model:
+    """Ordinary rounds until `model` has had as many as the current one."""
+    while model.rounds < federation.current.rounds:
+        model = federation.train(model)
+    return model

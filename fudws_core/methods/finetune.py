@@ -1,0 +1,22 @@
+"""A control: recovery rounds with no surgery before them."""
+
+from fudws_core.methods.base import Federation, Method, Model, Outcome
+from fudws_core.site import Site
+
+
+def recover(federation: Federation, model: Model, first: int = 1) -> Model:
+    """Rounds `first` to the last of a recovery. Silos find the number in their options."""
+    for number in range(first, federation.settings.recovery_rounds + 1):
+        model = federation.round(model, {"recovery": number})
+    return model
+
+
+def server(federation: Federation) -> Outcome:
+    return Outcome(recover(federation, federation.current))
+
+
+def silo(site: Site) -> None:
+    site.fine_tune(site.training)
+
+
+METHOD = Method(server, silo)

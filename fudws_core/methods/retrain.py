@@ -1,0 +1,10 @@
+"""Retrain: the same rounds again from the origin, without the leaver. Exact."""
+
+from fudws_core.methods.base import Federation, Method, Outcome, catch_up
+
+
+def server(federation: Federation) -> Outcome:
+    return Outcome(catch_up(federation, federation.origin))
+
+
+METHOD = Method(server, gives_evidence=True)

@@ -1,0 +1,23 @@
+"""Every method by name. Each is imported only when it is asked for."""
+
+from fudws_core.errors import FudwsError, suggest
+from fudws_core.importing import import_object
+from fudws_core.methods.base import Method
+
+METHODS = {
+    "fudws": "fudws_core.methods.fudws:METHOD",
+    "standby": "fudws_core.methods.standby:METHOD",
+    "retrain": "fudws_core.methods.retrain:METHOD",
+    "fudws-paper": "fudws_core.methods.fudws_paper:METHOD",
+    "finetune": "fudws_core.methods.finetune:METHOD",
+}
+
+
+def find_method(name: str) -> Method:
+    """A listed method, or the user's own `module:object`."""
+    if name not in METHODS and ":" not in name:
+        raise FudwsError(f"There is no method '{name}'. {suggest(name, METHODS)}")
+    method = import_object(METHODS.get(name, name))
+    if not isinstance(method, Method):
+        raise FudwsError(f"'{name}' is not a fudws_core.methods.base.Method.")
+    return method

@@ -1,0 +1,30 @@
+"""Switches that keep Flower and Ray from calling out."""
+
+import os
+import sys
+
+QUIET_ENVIRONMENT = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this binds Ray to loopback on every system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Workers keep seeing the GPUs although they reserve none.
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+
+
+def keep_ray_local() -> None:
+    """In a process that is about to start Ray, leave out its dashboard process.
+
+    That process asks cloud metadata addresses even with usage statistics off, and no setting
+    stops it. Flower uses nothing that it offers.
+    """
+    if "flwr.simulation.app" not in sys.modules:
+        return
+    os.environ.update(QUIET_ENVIRONMENT)
+    from ray._private.node import Node
+
+    Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]

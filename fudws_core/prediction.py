@@ -1,0 +1,62 @@
+"""An exported model's classes for image files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fudws_core.batches import inference_batch_size
+from fudws_core.errors import FudwsError
+from fudws_core.exported import load_export
+from fudws_core.hardware import cpu_allowance
+from fudws_core.images import image_files, read_image
+from fudws_core.models.norm import batch_norms, estimate_statistics
+from fudws_core.protocol import Record
+
+
+class Prediction(Record):
+    file: str
+    label: str
+    probabilities: dict[str, float]
+
+
+def read_batches(files: Sequence[Path], size: int) -> Iterator[Tensor]:
+    parts = np.array_split(np.array(files), -(-len(files) // inference_batch_size(size)))
+    with ThreadPoolExecutor(cpu_allowance()) as pool:
+        for part in parts:
+            images = np.stack(list(pool.map(lambda file: read_image(file, size), part)))
+            yield torch.from_numpy(images).permute(0, 3, 1, 2)
+
+
+@torch.no_grad()
+def predict(
+    export: Path,
+    paths: Iterable[Path],
+    statistics_from: Path | None = None,
+    trust_code: bool = False,
+) -> list[Prediction]:
+    files = image_files(paths)
+    model, card = load_export(export, trust_code)
+    classes, size = card.blueprint.classes, card.blueprint.image_size
+    if statistics_from:
+        sample = image_files([statistics_from])
+        if not batch_norms(model) or len(sample) < 2:
+            raise FudwsError(
+                "--statistics-from needs two or more images, and a .safetensors export of a model "
+                "with BatchNorm layers."
+            )
+        # Folders hold one class each, and a batch should hold all.
+        mixed = [sample[index] for index in np.random.default_rng(0).permutation(len(sample))]
+        estimate_statistics(model, read_batches(mixed, size))
+    rows = (row for batch in read_batches(files, size) for row in model(batch).softmax(1))
+    return [
+        Prediction(
+            file=str(file),
+            label=classes[int(row.argmax())],
+            probabilities=dict(zip(classes, row.tolist(), strict=True)),
+        )
+        for file, row in zip(files, rows, strict=True)
+    ]

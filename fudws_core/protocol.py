@@ -1,0 +1,115 @@
+"""Everything that passes between the coordinator and a silo, besides the weights themselves."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fudws_core.settings import Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=10**9)]
+# Silos name files after keys.
+Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Blueprint(Record):
+    """Enough to build the network and feed it, without its weights."""
+
+    model: str
+    classes: list[str]
+    image_size: int = Field(ge=8, le=1024)
+    norm: Literal["group", "frozen", "batch", "per-silo"]
+    pretrained: bool = False
+    mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    std: tuple[float, float, float] = (0.25, 0.25, 0.25)
+
+
+class Notice(Record):
+    """A finished request, as silos remember it. The seal shows that the coordinator issued it."""
+
+    request: Key
+    names: list[str]
+    silos: list[str]
+    seal: str
+
+
+class Job(Record):
+    """One piece of work on one model."""
+
+    action: Literal["train", "evaluate"]
+    # Role -> name of an array in the message. The job works on "model".
+    models: dict[str, str] = {}
+    # The run of training from the origin that the model descends from.
+    lineage: int = 0
+    # Whose silo step runs; None is an ordinary round.
+    method: str | None = None
+    options: dict[str, float] = {}
+    number: int = 0
+    # The model came in 16 bits, and the reply is a 16-bit difference from it.
+    half: bool = False
+    # The silo's last local model, and where to keep the one that this job makes.
+    local: Key | None = None
+    keep_as: Key | None = None
+    attempt: Key | None = None
+    probes: Literal["before", "after"] | None = None
+
+
+class Task(Record):
+    """One message to one silo. Without jobs it only asks how things stand."""
+
+    blueprint: Blueprint
+    settings: Settings
+    silo: str
+    # Changes with each erasure; a silo then deletes every model that it holds.
+    era: str
+    notices: list[Notice]
+    pending: list[str]
+    lineage: int
+    jobs: list[Job] = []
+    # Simulation only: the folder of the silo that this node is to play.
+    simulated_home: str | None = None
+
+
+class Membership(Record):
+    """How well a model tells images that it trained on from others (0.5 is chance)."""
+
+    auc: Share
+    variance: Share
+    members: Count
+    others: Count
+    # Of the fall in AUC since the model before surgery, measured on the same images.
+    drop_variance: Share | None = None
+
+
+class Scores(Record):
+    images: Count
+    accuracy: Share
+    balanced_accuracy: Share
+    probes: Membership | None = None
+
+
+class Result(Record):
+    """A silo's summary of one job. `scores` are of the model that it received."""
+
+    images: Count
+    seconds: float = Field(ge=0)
+    scores: Scores | None = None
+    measures: dict[str, float] = {}
+
+
+Refusal = Literal["withdrawn", "stale-ledger", "images", "not-allowed", "bad-task", "failed"]
+
+
+class Reply(Record):
+    refusal: Refusal | None = None
+    # Counts of image problems by kind; never a file name or a patient's id.
+    detail: str = Field("", max_length=2000)
+    notices: list[Notice] = []
+    era: str = ""
+    # Images that the current model trained on and that the silo no longer has.
+    vanished: Count = 0
+    results: list[Result] = []

@@ -1,0 +1,158 @@
+"""A federation's settings: one model for `fudws.toml` and for `flwr run --run-config`."""
+
+import textwrap
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fudws_core.errors import FudwsError, suggest
+
+
+def kebab(name: str) -> str:
+    return name.replace("_", "-")
+
+
+class Options(BaseModel):
+    """Values that a person typed, with errors that name the key and the remedy."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        alias_generator=kebab,
+        validate_by_name=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: object) -> Self:
+        try:
+            return cls.model_validate({kebab(key): value for key, value in values.items()})
+        except ValidationError as error:
+            lines = [f"Wrong setting in {source}:"]
+            for problem in error.errors():
+                key = ".".join(map(str, problem["loc"]))
+                if problem["type"] == "extra_forbidden":
+                    lines.append(
+                        f"'{key}' is unknown. {suggest(key, map(kebab, cls.model_fields))}"
+                    )
+                elif problem["type"] == "missing":
+                    lines.append(f"'{key}' is missing.")
+                else:
+                    lines.append(f"{key} = {problem['input']!r}: {problem['msg']}.")
+            raise FudwsError("\n  ".join(lines)) from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.parse(read_toml(path), path)
+
+    def changed(self, values: Mapping[str, Any], source: object = "the options") -> Self:
+        return self.parse({**self.model_dump(), **values}, source)
+
+    def to_toml(self) -> str:
+        """Every value under its description."""
+        blocks = []
+        for name, value in self.model_dump(mode="json", exclude_none=True).items():
+            description = type(self).model_fields[name].description or ""
+            comment = "".join(f"# {line}\n" for line in textwrap.wrap(description, 96))
+            blocks.append(comment + tomli_w.dumps({kebab(name): value}))
+        return "\n".join(blocks)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise FudwsError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+FIXED_AT_INIT = ("model", "pretrained", "weights", "image_size", "norm", "seed", "silos_per_domain")
+
+
+class Settings(Options):
+    model: str = setting(
+        "small-cnn",
+        "Fixed at init. small-cnn, digit-cnn, vgg16, resnet18, resnet50, vit, any timm name, or "
+        "module:factory.",
+    )
+    pretrained: bool = setting(False, "Fixed at init. Start from the model's public weights.")
+    weights: str = setting("", "Fixed at init. Start from this .safetensors file.")
+    image_size: int = setting(
+        0,
+        "Fixed at init. Images become squares of this many pixels; 0 is the model's own size.",
+        ge=0,
+        le=1024,
+    )
+    norm: Literal["auto", "group", "frozen", "batch", "per-silo"] = setting(
+        "auto",
+        "Fixed at init. What becomes of BatchNorm layers: group (GroupNorm), frozen (the origin's "
+        "statistics), batch (averaged statistics) or per-silo (each silo's own statistics). auto "
+        "is frozen for pretrained weights and group otherwise.",
+    )
+    seed: int = setting(
+        0, "Fixed at init. Decides the origin, the split and every batch.", ge=0, lt=2**32
+    )
+    silos_per_domain: int = setting(
+        1, "Fixed at init. Simulation: deal each domain's images to this many silos.", ge=1, le=100
+    )
+
+    rounds: int = setting(
+        30, "Length of the schedule, and how far `fudws train` goes without --rounds.", ge=1
+    )
+    local_epochs: float = setting(1.0, "Passes over a silo's images in a round.", gt=0, le=1000)
+    batch_size: int = setting(32, "Images in a training step.", ge=2, le=65536)
+    optimizer: Literal["auto", "sgd", "adamw"] = setting(
+        "auto", "sgd, adamw, or auto to suit the model."
+    )
+    learning_rate: float = setting(0.0, "In the first round; 0 suits it to the model.", ge=0)
+    schedule: Literal["cosine", "constant"] = setting(
+        "cosine", "cosine falls to a floor over `rounds` and stays there; constant does not fall."
+    )
+    momentum: float = setting(0.9, "For sgd.", ge=0, lt=1)
+    weight_decay: float = setting(5e-4, "Pull of the weights toward zero.", ge=0)
+    clip_norm: float = setting(2.0, "Longest gradient in a step; 0 is no limit.", ge=0)
+    augment: Literal["none", "shift", "shift-flip"] = setting(
+        "shift", "none, shift, or shift-flip where left and right mean the same."
+    )
+    class_weights: Literal["none", "balanced"] = setting(
+        "none", "balanced makes each of a silo's classes count alike in its loss."
+    )
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where a silo has it.")
+    precision: Literal["auto", "float32"] = setting(
+        "auto", "auto trains in bfloat16 where the hardware has it; float32 never does."
+    )
+    half_traffic: bool = setting(True, "Ordinary rounds travel in 16 bits. Surgery never does.")
+    threads: int = setting(0, "CPU threads for each silo; 0 is all that it is allowed.", ge=0)
+
+    keep_standbys: bool = setting(False, "`train` keeps every domain's standby model current.")
+    probe_share: float = setting(
+        0.2, "Share of the training images that test a surgery.", ge=0.1, le=0.5
+    )
+    given_split_is_random: bool = setting(
+        False,
+        "Silos that bring their own train/test split drew it at random, so it can test surgery.",
+    )
+    accuracy_tolerance: float = setting(
+        0.03, "Retained accuracy that a surgery may lose and still pass.", ge=0, le=1
+    )
+    recovery_rounds: int = setting(5, "Rounds of fine-tuning, the surgery's included.", ge=1)
+    paper_prune_threshold: float = setting(0.3, "fudws-paper: τ_p.", ge=0, lt=1)
+    paper_freeze_threshold: float = setting(0.3, "fudws-paper: τ_f.", ge=0, lt=1)
+    paper_prune: bool = setting(True, "fudws-paper: prune channels.")
+    paper_freeze: bool = setting(True, "fudws-paper: freeze channels.")
+    paper_reset: bool = setting(True, "fudws-paper: reset normalisation and use the local head.")
+
+    round_deadline: float = setting(
+        3600, "Deployment: seconds that a round waits for a silo.", gt=0
+    )
+    connect_wait: float = setting(
+        60, "Deployment: seconds that an operation waits for offline silos.", ge=0
+    )
+    quorum: float = setting(0.6, "Deployment: share of the silos that a round needs.", gt=0, le=1)

@@ -1,0 +1,68 @@
+"""Which parts of a network surgery can reach."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from fudws_core.errors import FudwsError
+from fudws_core.weights import Weights
+
+Layer = nn.Conv2d | nn.Linear
+Observer = Callable[[str, Layer, Tensor, Tensor], None]
+
+
+@torch.no_grad()
+def observe(model: nn.Module, batches: Iterable[Tensor], observer: Observer) -> None:
+    """Run in eval mode, showing `observer` each Conv2d's and Linear's input and output."""
+
+    def hook(name: str, layer: Layer, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        observer(name, layer, inputs[0], output)
+
+    handles = [
+        layer.register_forward_hook(partial(hook, name))
+        for name, layer in model.named_modules()
+        # A parametrised weight is computed from others, so editing it would change nothing.
+        if isinstance(layer, Layer) and isinstance(layer.weight, nn.Parameter)
+    ]
+    model.eval()
+    try:
+        for batch in batches:
+            model(batch)
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The Conv2d and Linear layers that run, in order. The last is the head."""
+
+    body: list[str]
+    head: str
+
+    def unreached(self, model: nn.Module) -> list[str]:
+        """Every other weight: normalisation, embeddings, and layers that are never called."""
+        layers = [model.get_submodule(name) for name in (*self.body, self.head)]
+        reached = {id(tensor) for layer in layers for tensor in (layer.weight, layer.bias)}
+        state = model.state_dict(keep_vars=True)
+        return [key for key, tensor in state.items() if id(tensor) not in reached]
+
+    @property
+    def head_keys(self) -> list[str]:
+        return [f"{self.head}.weight", f"{self.head}.bias"]
+
+
+def find_layers(model: nn.Module, batch: Tensor) -> Layers:
+    names: dict[str, None] = {}
+    observe(model, [batch[:2]], lambda name, *_: names.setdefault(name))
+    if not names:
+        raise FudwsError("Surgery needs a model that calls at least one Conv2d or Linear layer.")
+    *body, head = names
+    return Layers(body, head)
+
+
+def restore(model: nn.Module, source: Weights, keys: Iterable[str]) -> None:
+    model.load_state_dict({key: source[key] for key in keys if key in source}, strict=False)
