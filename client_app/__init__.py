@@ -1,0 +1,1 @@
+"""The ClientApp: a silo's policy, stored state and log."""

@@ -1,0 +1,56 @@
+"""Decide whether to obey a task, and let no exception text leave the silo."""
+
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+
+from client_app.state import Refused, SiloState
+from client_app.work import do_task
+from fudws_core.images import ImageProblems
+from fudws_core.methods.table import METHODS, find_method
+from fudws_core.models.build import is_user_model
+from fudws_core.policy import Policy
+from fudws_core.protocol import Reply, Task
+
+
+def check_allowed(task: Task, policy: Policy) -> None:
+    """What a deployed silo refuses, whoever asks."""
+    model = task.blueprint.model
+    if task.simulated_home:
+        raise Refused("not-allowed", "Only this silo says where its images are.")
+    if is_user_model(model) and model not in policy.allowed_models:
+        raise Refused("not-allowed", f"Add '{model}' to allowed-models in silo.toml to run it.")
+    for job in task.jobs:
+        if job.method and (job.method not in METHODS or find_method(job.method).needs_leaver):
+            raise Refused("not-allowed", f"'{job.method}' is for simulated comparisons only.")
+
+
+def answer(
+    state: SiloState, task: Task, blobs: Mapping[str, bytes], simulated: bool
+) -> tuple[Reply, dict[str, bytes]]:
+    updates: dict[str, bytes] = {}
+    cause = None
+    try:
+        with state.locked():
+            state.log("request", era=task.era, jobs=[job.model_dump() for job in task.jobs])
+            state.refuse_if_withdrawn()
+            state.follow(task)
+            if not simulated:
+                check_allowed(task, state.home.policy)
+            reply, made = do_task(state, task, blobs)
+            state.refuse_if_withdrawn()
+            updates = made
+    except Refused as refused:
+        notices = state.memory.notices if refused.code == "stale-ledger" else []
+        reply = Reply(refusal=refused.code, notices=notices, era=state.memory.era)
+        cause = str(refused)
+    except ImageProblems as problems:
+        reply = Reply(refusal="images", detail=problems.public[:2000], era=task.era)
+        cause = str(problems)
+    except Exception:
+        reply, cause = Reply(refusal="failed"), traceback.format_exc()
+    # On a full disk the coordinator should still hear why.
+    with suppress(OSError):
+        sent = sum(map(len, updates.values()))
+        state.log("reply", reply=reply.model_dump(), weight_bytes=sent, cause=cause)
+    return reply, updates

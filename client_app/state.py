@@ -1,0 +1,101 @@
+"""What a silo remembers between messages. Importing it does not import torch."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from filelock import FileLock
+
+from fudws_core.errors import FudwsError
+from fudws_core.files import delete, write_atomically
+from fudws_core.policy import SiloHome
+from fudws_core.protocol import Blueprint, Notice, Record, Refusal, Task
+
+FORMAT = 1
+LAST_GLOBAL = "last-global"
+
+
+class Refused(Exception):
+    """Only the code reaches the coordinator. The reason stays in the silo's log."""
+
+    def __init__(self, code: Refusal, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class Memory(Record):
+    format: int = FORMAT
+    era: str = ""
+    notices: list[Notice] = []
+    blueprint: Blueprint | None = None
+    seed: int = 0
+    lineage: int = 0
+
+
+class SiloState:
+    def __init__(self, home: SiloHome) -> None:
+        self.home = home
+        self.file = home.state / "memory.json"
+
+    def locked(self) -> FileLock:
+        """One message at a time, also where simulation would run two."""
+        self.home.state.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return FileLock(self.home.lock)
+
+    @property
+    def memory(self) -> Memory:
+        stored = json.loads(self.file.read_bytes()) if self.file.exists() else {}
+        if stored.get("format", FORMAT) != FORMAT:
+            raise FudwsError(f"{self.file} has format {stored['format']}. Upgrade fudws.")
+        return Memory.model_validate(stored)
+
+    def refuse_if_withdrawn(self) -> None:
+        if self.home.withdrawn.exists():
+            raise Refused("withdrawn", "This silo has withdrawn.")
+
+    def follow(self, task: Task) -> None:
+        """Refuse a ledger that lacks a known erasure; after a new one, delete every model."""
+        memory = self.memory
+        acknowledged = {notice.request for notice in task.notices} | set(task.pending)
+        if any(notice.request not in acknowledged for notice in memory.notices):
+            raise Refused("stale-ledger", "The coordinator's ledger lacks an erasure.")
+        if task.era != memory.era:
+            delete(self.home.models)
+        notices = {notice.request: notice for notice in (*memory.notices, *task.notices)}
+        updated = Memory(
+            era=task.era,
+            notices=list(notices.values()),
+            blueprint=task.blueprint,
+            seed=task.settings.seed,
+            lineage=task.lineage,
+        )
+        if updated != memory:
+            write_atomically(self.file, updated.model_dump_json().encode())
+
+    def withdraw(self) -> None:
+        """Work in progress sees the mark at its next batch and lets go of the lock."""
+        if not self.home.withdrawn.exists():
+            write_atomically(self.home.withdrawn, datetime.now(UTC).isoformat().encode())
+        with self.locked():
+            delete(self.home.pixels)
+        self.log("withdrawal")
+
+    def read(self, key: str) -> bytes | None:
+        path = self.home.models / f"{key}.safetensors"
+        return path.read_bytes() if path.exists() else None
+
+    def write(self, key: str, blob: bytes) -> None:
+        write_atomically(self.home.models / f"{key}.safetensors", blob)
+
+    def keep_local_model(self, key: str, blob: bytes, last_committed: str | None) -> None:
+        """The round may yet be discarded, so the last committed round's model stays too."""
+        self.write(key, blob)
+        for path in self.home.models.glob("local-*"):
+            if path.stem not in (key, last_committed):
+                path.unlink()
+
+    def log(self, event: str, **facts: Any) -> None:
+        line = {"time": datetime.now(UTC).isoformat(), "event": event, **facts}
+        self.home.state.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with self.home.log.open("a", encoding="utf-8") as file:
+            print(json.dumps(line), file=file)

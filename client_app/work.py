@@ -1,0 +1,141 @@
+"""Do the jobs of one task on the silo's own images."""
+
+import time
+import zlib
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import nn
+
+from client_app.state import LAST_GLOBAL, SiloState
+from client_app.trained import count_vanished, record_training, trained_ids
+from fudws_core.audit.membership import MembershipTest
+from fudws_core.batches import Subset
+from fudws_core.evaluation import logits_of, margins, score
+from fudws_core.hardware import default_threads
+from fudws_core.images import load_images
+from fudws_core.methods.table import find_method
+from fudws_core.models.build import build_model
+from fudws_core.models.norm import estimate_statistics
+from fudws_core.protocol import Blueprint, Membership, Reply, Result, Scores, Task
+from fudws_core.recipe import Recipe, choose_device
+from fudws_core.site import Site
+from fudws_core.training import train
+from fudws_core.weights import difference, halve, pack, unpack, weights_of
+
+
+@lru_cache(maxsize=1)
+def shared_model(blueprint_json: str, device: torch.device) -> nn.Module:
+    """Every job overwrites all its weights, so nothing passes from one to the next."""
+    model = build_model(Blueprint.model_validate_json(blueprint_json))
+    return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def do_task(
+    state: SiloState, task: Task, blobs: Mapping[str, bytes]
+) -> tuple[Reply, dict[str, bytes]]:
+    home, blueprint, settings = state.home, task.blueprint, task.settings
+    images = load_images(
+        home.images, home.cache, blueprint.classes, blueprint.image_size, settings.seed
+    )
+    device = choose_device(settings)
+    torch.set_num_threads(settings.threads or default_threads())
+    torch.backends.cudnn.deterministic = True
+    everything = Subset(images, np.arange(len(images.labels)), device, state.refuse_if_withdrawn)
+    results, updates = [], {}
+    for index, job in enumerate(task.jobs):
+        site = Site(
+            job=job,
+            recipe=Recipe(settings, blueprint, shared_model(blueprint.model_dump_json(), device)),
+            received={role: unpack(blobs[key]) for role, key in job.models.items()},
+            training=everything.where(~images.held_out),
+            held_out=everything.where(images.held_out),
+            store=state,
+            erasures=len(task.notices),
+        )
+        site.load(site.received["model"])
+        torch.manual_seed(zlib.crc32(f"{settings.seed}/{task.silo}/{job.number}".encode()))
+        # `fudws verify` needs the last model from before the silo left.
+        if job.attempt is None and job.lineage == task.lineage and not task.simulated_home:
+            state.write(LAST_GLOBAL, blobs[job.models["model"]])
+        if job.action == "train":
+            result, updates[str(index)] = train_job(state, site)
+        else:
+            result = evaluate_job(state, site)
+        results.append(result)
+    vanished = count_vanished(home, task.lineage, images.ids)
+    return Reply(era=task.era, vanished=vanished, results=results), updates
+
+
+def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
+    job = site.job
+    # Scoring the model as received saves the round a second message.
+    scores = evaluate(state, site)
+    record_training(state.home, job.lineage, site.training.ids)
+    started = time.perf_counter()
+    if job.method is None:
+        train(site.recipe, site.training, site.recipe.rate(job.number))
+    else:
+        run_silo_step(site, job.method)
+    seconds = time.perf_counter() - started
+    weights = weights_of(site.model)
+    if job.keep_as:
+        state.keep_local_model(job.keep_as, pack(weights), last_committed=job.local)
+    update = halve(difference(weights, site.received["model"])) if job.half else weights
+    result = Result(
+        images=len(site.training), seconds=seconds, scores=scores, measures=site.measures
+    )
+    return result, pack(update)
+
+
+def evaluate_job(state: SiloState, site: Site) -> Result:
+    started = time.perf_counter()
+    scores = evaluate(state, site)
+    if site.job.method:
+        run_silo_step(site, site.job.method)
+    seconds = time.perf_counter() - started
+    return Result(images=len(site.training), seconds=seconds, scores=scores, measures=site.measures)
+
+
+def run_silo_step(site: Site, method: str) -> None:
+    step = find_method(method).silo
+    if step is None:
+        raise ValueError(f"'{method}' has no silo step.")
+    step(site)
+
+
+def evaluate(state: SiloState, site: Site) -> Scores | None:
+    if not len(site.held_out):
+        return None
+    own_statistics = site.recipe.blueprint.norm == "per-silo"
+    if own_statistics:
+        estimate_statistics(site.model, site.without_probes.at_least_two().inputs())
+    # Progress may be rough. Figures that go on record are of the model as it is exported.
+    with site.recipe.autocast() if site.job.action == "train" else nullcontext():
+        logits = logits_of(site.model, site.held_out)
+    probes = probe_test(state, site, logits) if site.job.probes else None
+    if own_statistics:
+        site.load(site.received["model"])
+    return score(logits, site.held_out.labels).model_copy(update={"probes": probes})
+
+
+def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> Membership | None:
+    # A split by date or scanner differs from the training images whatever the model remembers.
+    if site.held_out.source.split_given and not site.settings.given_split_is_random:
+        return None
+    probes = site.probes.where(np.isin(site.probes.ids, trained_ids(state.home, site.job.lineage)))
+    if not len(probes):
+        return None
+    logits = torch.cat([logits_of(site.model, probes), held_out_logits])
+    values = margins(logits, torch.cat([probes.labels, site.held_out.labels]))
+    groups = np.concatenate([probes.groups, site.held_out.groups])
+    test = MembershipTest(np.arange(len(values)) < len(probes), groups)
+    # Named after the images, so that only a test of the very same ones is paired with it.
+    name = f"margins-{zlib.crc32(probes.ids.tobytes() + site.held_out.ids.tobytes())}"
+    if site.job.probes == "before" and site.job.attempt:
+        site.remember(name, {"margins": values})
+    before = site.recall(name) if site.job.probes == "after" else None
+    return test.measure(values.numpy(), before["margins"].numpy() if before else None)

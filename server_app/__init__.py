@@ -1,0 +1,1 @@
+"""The ServerApp, its Strategy, and the workspace that it owns."""

@@ -1,0 +1,165 @@
+"""Everything that the ledger records. docs/storage.md describes the format."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from fudws_core.audit.verdict import Look, Verdict
+from fudws_core.protocol import Blueprint, Notice, Record, Result
+
+FORMAT = 1
+MAIN = "main"
+
+
+class Created(Record):
+    kind: Literal["created"] = "created"
+    format: int = FORMAT
+    blueprint: Blueprint
+    origin: str
+    fixed: dict[str, Any]
+    deployed: bool
+
+
+class Enrolled(Record):
+    """A new silo, or a new key for one."""
+
+    kind: Literal["enrolled"] = "enrolled"
+    silo: str
+    domain: str
+    public_key: str | None = None
+
+
+class Planned(Record):
+    """Training is to go on until the model has had this many rounds."""
+
+    kind: Literal["planned"] = "planned"
+    rounds: int
+
+
+class Part(Result):
+    """One silo's share of a round, with the bytes of weights that it received and sent."""
+
+    received: int
+    sent: int
+
+
+class Step(Record):
+    """Work on model `parent`, in the main line, a standby's or an attempt's."""
+
+    track: str
+    parent: int
+    silos: dict[str, Part] = {}
+    missing: dict[str, str] = {}
+
+
+class Round(Step):
+    """A new model. Its number is this entry's."""
+
+    kind: Literal["round"] = "round"
+    hash: str
+    lineage: int
+    # None for an ordinary round.
+    method: str | None = None
+
+
+class Evaluated(Step):
+    kind: Literal["evaluated"] = "evaluated"
+
+
+class Note(Record):
+    kind: Literal["note"] = "note"
+    track: str
+    text: str
+
+
+class Request(Record):
+    """To forget `names`. Without names, to retrain without images that have left their silos."""
+
+    kind: Literal["request"] = "request"
+    id: str
+    time: datetime
+    source: Literal["operator", "silo", "restored"] = "operator"
+    names: list[str]
+    silos: list[str]
+    method: str | None = None
+    accept_unverified: bool = False
+    allow_missing: bool = False
+
+
+class Attempt(Record):
+    """Work on requests begins. It resumes only under the same fingerprint."""
+
+    kind: Literal["attempt"] = "attempt"
+    requests: list[str]
+    method: str
+    fingerprint: str
+
+
+class Erased(Record):
+    """The commit: from here on, `model` is the federation's."""
+
+    kind: Literal["erased"] = "erased"
+    attempt: int
+    before: int
+    model: int
+    method: str
+    verdict: Verdict
+    looks: list[Look]
+    notices: list[Notice]
+
+
+class Deleted(Record):
+    """The coordinator holds no model from before this erasure."""
+
+    kind: Literal["deleted"] = "deleted"
+    erasure: int
+    models: list[str]
+
+
+class Confirmed(Record):
+    """Nor does this silo."""
+
+    kind: Literal["confirmed"] = "confirmed"
+    erasure: int
+    silo: str
+
+
+class Revoked(Record):
+    kind: Literal["revoked"] = "revoked"
+    silo: str
+
+
+class Vanished(Record):
+    """Images that the model trained on and that the silo no longer has."""
+
+    kind: Literal["vanished"] = "vanished"
+    silo: str
+    images: int
+
+
+class Exported(Record):
+    kind: Literal["exported"] = "exported"
+    model: int
+    file: str
+    # Silos that could not be asked whether they have withdrawn.
+    not_asked: list[str] = []
+
+
+Event = Annotated[
+    Created
+    | Enrolled
+    | Planned
+    | Round
+    | Evaluated
+    | Note
+    | Request
+    | Attempt
+    | Erased
+    | Deleted
+    | Confirmed
+    | Revoked
+    | Vanished
+    | Exported,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,49 @@
+"""Letting the current model out of the workspace."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fudws_core.errors import FudwsError
+from fudws_core.files import write_atomically
+from server_app import events
+from server_app.requests import collect_simulated_withdrawals, inbox_lock, unfinished
+from server_app.workspace import Workspace
+
+SUFFIXES = (".safetensors", ".pt2")
+
+
+def check_exportable(workspace: Workspace, out: Path) -> None:
+    if out.suffix not in SUFFIXES:
+        raise FudwsError(f"{out} must end in {' or '.join(SUFFIXES)}.")
+    if out.resolve().is_relative_to(workspace.models):
+        raise FudwsError(f"{workspace.models} is the workspace's own. Export to another folder.")
+    if waiting := unfinished(workspace):
+        names = ", ".join(name for request in waiting for name in request.names)
+        raise FudwsError(
+            f"The model still holds what it was asked to forget ({names or 'vanished images'}), so "
+            "it cannot be exported. Finish that with `fudws train WORKSPACE --rounds 0`."
+        )
+    if not workspace.history.current.rounds:
+        raise FudwsError("The model is untrained, so there is nothing to export. Train it first.")
+
+
+def export(workspace: Workspace, out: Path, not_asked: Sequence[str] = ()) -> None:
+    """For the writer only. The record comes first, so that no copy exists without one."""
+    collect_simulated_withdrawals(workspace)
+    check_exportable(workspace, out)
+    from fudws_core.exported import Card, as_program, as_safetensors
+
+    history = workspace.history
+    card = Card(
+        blueprint=history.created.blueprint,
+        model=history.current.hash,
+        seed=history.created.fixed["seed"],
+        forgotten={name: record.verdict for name, record in history.forgotten.items()},
+    )
+    write = as_program if out.suffix == ".pt2" else as_safetensors
+    content = write(card, workspace.load(history.current))
+    with inbox_lock(workspace):
+        check_exportable(workspace, out)
+        file, number = str(out.resolve()), history.current.number
+        workspace.record(events.Exported(model=number, file=file, not_asked=list(not_asked)))
+        write_atomically(out, content)

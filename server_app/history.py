@@ -1,0 +1,188 @@
+"""The state of a federation, worked out from its ledger and nothing else."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from fudws_core.audit.verdict import Verdict
+from fudws_core.errors import FudwsError, suggest
+from fudws_core.methods.base import Model
+from fudws_core.protocol import Notice, Record, Scores
+from server_app import events
+from server_app.events import MAIN
+from server_app.ledger import Entry
+
+STANDBY = "standby:"
+
+
+def attempt_track(number: int) -> str:
+    return f"attempt-{number}"
+
+
+def local_key(parent: Model) -> str:
+    """Where a silo keeps the local model that it trains from `parent`."""
+    return f"local-{parent.number}-{parent.hash[:12]}"
+
+
+class Forgotten(Record):
+    name: str
+    method: str
+    verdict: Verdict
+
+
+class History:
+    created: events.Created
+    origin: Model
+
+    def __init__(self) -> None:
+        self.silos: dict[str, events.Enrolled] = {}
+        self.models: dict[int, Model] = {}
+        # The models of each live track, oldest first.
+        self.tracks: dict[str, list[Model]] = {}
+        # Model number -> silo -> its latest scores in full precision.
+        self.scores: dict[int, dict[str, Scores]] = defaultdict(dict)
+        self.local_keys: dict[str, str] = {}
+        self.planned_rounds = 0
+        self.requests: dict[str, events.Request] = {}
+        self.attempt: tuple[int, events.Attempt] | None = None
+        self.attempt_steps: list[Entry] = []
+        self.erasures: dict[int, events.Erased] = {}
+        self.forgotten: dict[str, Forgotten] = {}
+        self.deleted_through = 0
+        self.confirmed_through: dict[str, int] = {}
+        self.revoked: set[str] = set()
+        self.vanished: dict[str, int] = {}
+
+    def apply(self, entry: Entry) -> None:
+        event = entry.event
+        if self.attempt and getattr(event, "track", None) == attempt_track(self.attempt[0]):
+            self.attempt_steps.append(entry)
+        match event:
+            case events.Created():
+                self.created = event
+                self.origin = self.models[entry.number] = Model(entry.number, event.origin)
+                self.tracks[MAIN] = [self.origin]
+            case events.Enrolled():
+                self.silos[event.silo] = event
+                self.confirmed_through.setdefault(event.silo, self.last_erasure)
+            case events.Planned():
+                self.planned_rounds = event.rounds
+            case events.Round():
+                self._add_model(entry.number, event)
+            case events.Evaluated():
+                scored = {silo: part.scores for silo, part in event.silos.items() if part.scores}
+                self.scores[event.parent].update(scored)
+            case events.Request():
+                self.requests[event.id] = event
+            case events.Attempt():
+                if self.attempt:
+                    self.tracks.pop(attempt_track(self.attempt[0]), None)
+                self.attempt, self.attempt_steps = (entry.number, event), []
+            case events.Erased():
+                self._erase(entry.number, event)
+            case events.Deleted():
+                self.deleted_through = event.erasure
+            case events.Confirmed():
+                self.confirmed_through[event.silo] = event.erasure
+            case events.Revoked():
+                self.revoked.add(event.silo)
+            case events.Vanished():
+                self.vanished[event.silo] = event.images
+
+    def _add_model(self, number: int, event: events.Round) -> None:
+        parent = self.models[event.parent]
+        rounds = parent.rounds + (event.method is None)
+        model = Model(number, event.hash, rounds, event.lineage, parent.silos.union(event.silos))
+        self.models[number] = model
+        self.tracks.setdefault(event.track, []).append(model)
+        if event.track == MAIN:
+            self.local_keys.update(dict.fromkeys(event.silos, local_key(parent)))
+
+    def _erase(self, number: int, event: events.Erased) -> None:
+        model = self.models[event.model]
+        if model.lineage != self.current.lineage:
+            self.vanished.clear()
+        self.erasures[number] = event
+        self.tracks = {MAIN: [model]}
+        self.local_keys.clear()
+        self.attempt, self.attempt_steps = None, []
+        for notice in event.notices:
+            for name in notice.names:
+                self.forgotten[name] = Forgotten(
+                    name=name, method=event.method, verdict=event.verdict
+                )
+        # A retraining also makes earlier, inexact erasures exact.
+        for name, record in self.forgotten.items():
+            if record.verdict != "exact" and model.silos.isdisjoint(self.silos_named(name)):
+                self.forgotten[name] = Forgotten(name=name, method=event.method, verdict="exact")
+
+    @property
+    def current(self) -> Model:
+        return self.tracks[MAIN][-1]
+
+    @property
+    def previous(self) -> Model | None:
+        return self.tracks[MAIN][-2] if len(self.tracks[MAIN]) > 1 else None
+
+    @property
+    def standbys(self) -> dict[str, Model]:
+        return {
+            track.removeprefix(STANDBY): models[-1]
+            for track, models in self.tracks.items()
+            if track.startswith(STANDBY)
+        }
+
+    @property
+    def kept_hashes(self) -> set[str]:
+        """Every other model file is to be deleted."""
+        kept = {self.origin.hash}
+        for track, models in self.tracks.items():
+            kept.update(model.hash for model in models[-1 if track.startswith(STANDBY) else -2 :])
+        return kept
+
+    @property
+    def last_erasure(self) -> int:
+        return max(self.erasures, default=0)
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [notice for erasure in self.erasures.values() for notice in erasure.notices]
+
+    @property
+    def erased_silos(self) -> set[str]:
+        return {silo for notice in self.notices for silo in notice.silos}
+
+    @property
+    def pending(self) -> list[events.Request]:
+        done = {notice.request for notice in self.notices}
+        return [request for request in self.requests.values() if request.id not in done]
+
+    @property
+    def remaining(self) -> list[str]:
+        """The silos that may be sent anything: those that no request names."""
+        leavers = {silo for request in self.requests.values() for silo in request.silos}
+        return sorted(self.silos.keys() - leavers)
+
+    @property
+    def unconfirmed(self) -> list[str]:
+        """Remaining silos that may still hold a model from before the last erasure."""
+        return [s for s in self.remaining if self.confirmed_through[s] < self.last_erasure]
+
+    def domains_of(self, silos: Iterable[str]) -> list[str]:
+        return sorted({self.silos[silo].domain for silo in silos})
+
+    def silos_named(self, name: str) -> list[str]:
+        """A domain's silos, or the one silo of that name."""
+        in_domain = sorted(silo.silo for silo in self.silos.values() if silo.domain == name)
+        if not in_domain and name not in self.silos:
+            known = [*self.silos, *self.domains_of(self.silos)]
+            raise FudwsError(f"There is no domain or silo '{name}'. {suggest(name, known)}")
+        return in_domain or [name]
+
+    def standby_without(self, leavers: Iterable[str]) -> Model | None:
+        """A standby made for just these silos, whose lineage shows that it saw no leaver."""
+        gone = self.erased_silos.union(leavers)
+        for name, model in self.standbys.items():
+            left_out = self.erased_silos.union(self.silos_named(name))
+            if left_out == gone and model.silos.isdisjoint(gone):
+                return model
+        return None

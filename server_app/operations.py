@@ -1,0 +1,80 @@
+"""What a Flower run can do. Every operation gives way to a request to forget."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from fudws_core.errors import FudwsError
+from server_app import events
+from server_app.attempt import carry_out_requests
+from server_app.erasure import erase_at_once
+from server_app.events import MAIN
+from server_app.goals import standby_names, target_rounds
+from server_app.history import STANDBY
+from server_app.plans import evaluation, ordinary_round, standby_rounds, standby_silos
+from server_app.strategy import Interrupted, UnlearningStrategy
+
+
+def requests_first(strategy: UnlearningStrategy, work: Callable[[], None]) -> None:
+    """Do `work`, which picks up where it stopped, with every request carried out before it."""
+    erase_at_once(strategy.workspace, strategy.settings)
+    wait = strategy.settings.connect_wait
+    while True:
+        with suppress(Interrupted):
+            strategy.ask_around(wait)
+            wait = 0
+            if strategy.history.pending:
+                carry_out_requests(strategy)
+            return work()
+
+
+def evaluate(strategy: UnlearningStrategy) -> None:
+    """Its probe test lets `forget` say beforehand whether surgery could be tested."""
+    history = strategy.history
+    if not history.remaining:
+        raise FudwsError("No silo remains in this federation. Add one with `fudws silo add`.")
+    strategy.run_round([evaluation(MAIN, history.current, history.remaining, probes="before")])
+
+
+def forget(strategy: UnlearningStrategy) -> None:
+    requests_first(strategy, lambda: None)
+
+
+def train(strategy: UnlearningStrategy, rounds: int | None) -> None:
+    workspace, history, settings = strategy.workspace, strategy.history, strategy.settings
+    target = target_rounds(history, settings, rounds)
+    if target > history.current.rounds:
+        workspace.record(events.Planned(rounds=target))
+
+    def work() -> None:
+        standbys = history.domains_of(history.remaining) if settings.keep_standbys else []
+        while history.remaining and history.current.rounds < target:
+            main = ordinary_round(workspace, settings, MAIN, history.current, history.remaining)
+            others = standby_rounds(workspace, settings, standbys, history.current.rounds + 1)
+            strategy.run_round([main, *others])
+        evaluate(strategy)
+        update_standbys(strategy, standbys)
+
+    requests_first(strategy, work)
+
+
+def prepare(strategy: UnlearningStrategy, names: Sequence[str]) -> None:
+    chosen = standby_names(strategy.history, names)
+    requests_first(strategy, lambda: update_standbys(strategy, chosen))
+
+
+def update_standbys(strategy: UnlearningStrategy, names: Sequence[str]) -> None:
+    """One at a time, so that a stopped run leaves finished standbys."""
+    workspace, history = strategy.workspace, strategy.history
+    for name in names:
+        while plans := standby_rounds(workspace, strategy.settings, [name], history.current.rounds):
+            strategy.run_round(plans)
+        # Scored now, because its promotion waits for no silo.
+        if (model := history.standbys.get(name)) and not history.scores[model.number]:
+            strategy.run_round([evaluation(STANDBY + name, model, standby_silos(workspace, name))])
+
+
+def contact(strategy: UnlearningStrategy, wait: float) -> list[str]:
+    """Hear of withdrawals and confirm deletions, but start no erasure. Returns who answered."""
+    while True:
+        with suppress(Interrupted):
+            return strategy.ask_around(wait)

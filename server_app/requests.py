@@ -1,0 +1,152 @@
+"""Requests to forget. They go to an inbox, without the writer's lock, so they can come any time."""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from fudws_core.errors import FudwsError
+from fudws_core.files import delete, write_atomically
+from fudws_core.methods.table import find_method
+from server_app.events import Request
+from server_app.history import History
+from server_app.workspace import Workspace, hold
+
+
+def inbox_lock(workspace: Workspace) -> AbstractContextManager[None]:
+    """Keeps two requests, or a request and an export, from passing each other's checks."""
+    return hold(workspace.folder / "inbox.lock", patience=120)
+
+
+def in_inbox(workspace: Workspace) -> list[Request]:
+    found = []
+    for path in workspace.inbox.glob("*.json"):
+        with suppress(FileNotFoundError):  # the writer has just moved it to the ledger
+            found.append(Request.model_validate_json(path.read_bytes()))
+    return sorted(found, key=lambda request: request.time)
+
+
+def unfinished(workspace: Workspace) -> list[Request]:
+    """Inbox first, then ledger: a request on its way from one to the other is not missed."""
+    waiting = in_inbox(workspace)
+    workspace.refresh()
+    done = {notice.request for notice in workspace.history.notices}
+    by_id = {request.id: request for request in (*workspace.history.pending, *waiting)}
+    return [request for request in by_id.values() if request.id not in done]
+
+
+def new_request(names: Sequence[str], silos: Sequence[str], **details: object) -> Request:
+    fresh = {"id": secrets.token_hex(8), "time": datetime.now(UTC)}
+    return Request.model_validate({**fresh, "names": names, "silos": sorted(silos), **details})
+
+
+def check_method(method: str, accept_unverified: bool, disposable: bool) -> None:
+    if ":" in method and not disposable:
+        raise FudwsError("Your own methods run only in `fudws compare`.")
+    found = find_method(method)
+    if disposable:
+        return
+    if found.needs_leaver:
+        raise FudwsError(
+            f"'{method}' needs the leaver's images, which are out of bounds once it has asked to "
+            "leave. It runs only in `fudws compare`."
+        )
+    if not found.gives_evidence and not accept_unverified:
+        raise FudwsError(
+            f"'{method}' does not test its result, so much of the leaver's influence may remain. "
+            "Leave out --method, or add --accept-unverified, which goes on record."
+        )
+
+
+def draft(
+    workspace: Workspace,
+    names: Sequence[str],
+    method: str | None = None,
+    accept_unverified: bool = False,
+    allow_missing: bool = False,
+) -> Request:
+    """Check a request and change nothing. To repeat a pending one is to take it up again."""
+    waiting, history = unfinished(workspace), workspace.history
+    names = list(dict.fromkeys(names))
+    if not names and method != "retrain":
+        raise FudwsError("Name at least one domain or silo to forget.")
+    if method:
+        check_method(method, accept_unverified, workspace.disposable)
+    silos = {silo for name in names for silo in silos_to_forget(history, name, method)}
+    choices = {
+        "method": method,
+        "accept_unverified": accept_unverified,
+        "allow_missing": allow_missing,
+    }
+    for request in waiting:
+        if set(request.silos) == silos:
+            return request.model_copy(update={key: v for key, v in choices.items() if v})
+    leaving = silos.union(*(request.silos for request in waiting))
+    if not history.current.rounds:
+        raise FudwsError("The model is untrained, so there is nothing to forget. Train it first.")
+    if leaving.issuperset(history.remaining):
+        raise FudwsError(
+            "That would forget the last domain. To end the federation, delete its workspace."
+        )
+    if method == "standby" and history.standby_without(leaving) is None:
+        raise FudwsError(
+            "There is no standby for that. Run `fudws prepare`, or leave out --method."
+        )
+    return new_request(names, list(silos), **choices)
+
+
+def silos_to_forget(history: History, name: str, method: str | None) -> set[str]:
+    silos = set(history.silos_named(name))
+    if present := silos - history.erased_silos:
+        return present
+    if history.current.silos.isdisjoint(silos):
+        raise FudwsError(f"'{name}' is already forgotten, exactly. There is nothing more to do.")
+    if method != "retrain":
+        raise FudwsError(f"'{name}' is already forgotten. --method retrain would make that exact.")
+    return silos
+
+
+def deposit(workspace: Workspace, request: Request) -> None:
+    """Once this returns, the request cannot be lost."""
+    write_atomically(workspace.inbox / f"{request.id}.json", request.model_dump_json().encode())
+
+
+def submit(workspace: Workspace, names: Sequence[str], **choices: Any) -> Request:
+    """`draft` and `deposit` as one step."""
+    with inbox_lock(workspace):
+        request = draft(workspace, names, **choices)
+        deposit(workspace, request)
+    return request
+
+
+def take_in(workspace: Workspace) -> bool:
+    """Move the inbox into the ledger, and say whether anything was new. For the writer only."""
+    news = False
+    for request in in_inbox(workspace):
+        if workspace.history.requests.get(request.id) != request:
+            workspace.record(request)
+            news = True
+        if not workspace.deployed and not workspace.disposable:
+            # Stops a simulated leaver that is in the middle of a round.
+            for silo in request.silos:
+                if (state := workspace.folder / "silos" / silo / "state").is_dir():
+                    (state / "withdrawn").touch()
+        delete(workspace.inbox / f"{request.id}.json")
+    return news
+
+
+def note_withdrawal(workspace: Workspace, silo: str) -> None:
+    """A silo's own withdrawal is accepted whatever the state of the federation."""
+    with inbox_lock(workspace):
+        if not any(silo in request.silos for request in unfinished(workspace)):
+            domain = workspace.history.silos[silo].domain
+            alone = workspace.history.silos_named(domain) == [silo]
+            deposit(workspace, new_request([domain if alone else silo], [silo], source="silo"))
+
+
+def collect_simulated_withdrawals(workspace: Workspace) -> None:
+    """Simulated silos can be asked without a Flower run."""
+    for silo in [] if workspace.deployed else workspace.history.remaining:
+        if workspace.simulated_home(silo).withdrawn.exists():
+            note_withdrawal(workspace, silo)

@@ -1,0 +1,73 @@
+"""Which Flower node is which silo, and the wait for their replies."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from fudws_core.errors import FudwsError
+from server_app.workspace import Workspace
+
+# Replies are pulled a few at a time, so that memory does not grow with the number of silos.
+PULL_AT_ONCE = 4
+SIMULATION_START = 120
+
+
+class Roster:
+    def __init__(self, grid: Grid, workspace: Workspace, watch: Callable[[], None]) -> None:
+        """`watch` is called while waiting, and raises to end the wait."""
+        self.grid, self.workspace, self.watch = grid, workspace, watch
+        self.poll_seconds = 0.05 if workspace.deployed else 0.01
+        self._abandoned: set[str] = set()
+
+    def online(self) -> dict[str, int]:
+        """Silo -> node. A deployed silo is known by its enrolled key alone."""
+        silos = self.workspace.history.silos
+        if self.workspace.deployed:
+            by_key = {node.public_key.decode(): node.node_id for node in self.grid.get_nodes()}
+            return {
+                name: by_key[silo.public_key]
+                for name, silo in silos.items()
+                if silo.public_key in by_key
+            }
+        nodes = sorted(self.grid.get_node_ids())
+        return {name: nodes[index % len(nodes)] for index, name in enumerate(silos) if nodes}
+
+    def wait_for(self, silos: Sequence[str], seconds: float) -> None:
+        deadline = time.monotonic() + (seconds if self.workspace.deployed else SIMULATION_START)
+        while not self.online().keys() >= set(silos) and time.monotonic() < deadline:
+            self.watch()
+            time.sleep(5 * self.poll_seconds)
+
+    def exchange(self, messages: list[Message], seconds: float | None) -> Iterator[Message]:
+        """Send, then yield replies as they come, until all are in or the time is up."""
+        self.watch()
+        self.grid.push_messages(messages)
+        waiting = [message.metadata.message_id for message in messages]
+        deadline = None if seconds is None else time.monotonic() + seconds
+        try:
+            while waiting and (deadline is None or time.monotonic() < deadline):
+                time.sleep(self.poll_seconds)
+                self.watch()
+                self._discard_late_replies()
+                asked = list(waiting)
+                for start in range(0, len(asked), PULL_AT_ONCE):
+                    for reply in self.grid.pull_messages(asked[start : start + PULL_AT_ONCE]):
+                        waiting.remove(reply.metadata.reply_to_message_id)
+                        yield reply
+                if not self.workspace.deployed:
+                    self._check_simulation_lives()
+        finally:
+            self._abandoned.update(waiting)
+
+    def _discard_late_replies(self) -> None:
+        """Unpulled, their weights would stay in the SuperLink."""
+        if self._abandoned:
+            for reply in self.grid.pull_messages(list(self._abandoned)):
+                self._abandoned.discard(reply.metadata.reply_to_message_id)
+
+    def _check_simulation_lives(self) -> None:
+        if not threading.main_thread().is_alive():
+            raise FudwsError("The simulation has stopped.")

@@ -1,0 +1,51 @@
+"""What `fudws status` knows. It only reads, and does not import torch."""
+
+from fudws_core.protocol import Record, Scores
+from server_app.history import Forgotten
+from server_app.requests import unfinished
+from server_app.summary import by_domain
+from server_app.workspace import Workspace
+
+
+class Standby(Record):
+    name: str
+    rounds_behind: int
+
+
+class Status(Record):
+    model: str
+    rounds: int
+    contributors: list[str]
+    forgotten: list[Forgotten]
+    # Asked to be forgotten, and still in the model. "" stands for a retraining.
+    pending: list[str]
+    # Who may still hold a model from before the last erasure.
+    outstanding_deletions: list[str]
+    # Silo -> images that it no longer has and that remain in the model.
+    vanished_images: dict[str, int]
+    standbys: list[Standby]
+    accuracy: dict[str, Scores]
+    classes: list[str]
+
+
+def read_status(workspace: Workspace) -> Status:
+    waiting, history = unfinished(workspace), workspace.history
+    current = history.current
+    coordinator = ["coordinator"] if history.deleted_through < history.last_erasure else []
+    present = history.silos.keys() - history.erased_silos
+    scores = {silo: s for silo, s in history.scores[current.number].items() if silo in present}
+    return Status(
+        model=current.hash,
+        rounds=current.rounds,
+        contributors=history.domains_of(current.silos & present),
+        forgotten=list(history.forgotten.values()),
+        pending=[name for request in waiting for name in request.names or [""]],
+        outstanding_deletions=coordinator + history.unconfirmed,
+        vanished_images={s: n for s, n in history.vanished.items() if n and s in present},
+        standbys=[
+            Standby(name=name, rounds_behind=current.rounds - model.rounds)
+            for name, model in sorted(history.standbys.items())
+        ],
+        accuracy=by_domain(history, scores),
+        classes=history.created.blueprint.classes,
+    )

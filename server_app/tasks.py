@@ -1,0 +1,25 @@
+"""What the coordinator tells each silo. Importing it does not import torch."""
+
+from collections.abc import Sequence
+
+from fudws_core.protocol import Job, Task
+from fudws_core.settings import Settings
+from server_app.workspace import Workspace
+
+
+def task_for(workspace: Workspace, settings: Settings, silo: str, jobs: Sequence[Job] = ()) -> Task:
+    history = workspace.history
+    if silo not in history.remaining and not workspace.disposable:
+        raise RuntimeError(f"Nothing may be sent to '{silo}': it has asked to be forgotten.")
+    return Task(
+        blueprint=history.created.blueprint,
+        # The path of a weights file is the coordinator's own business.
+        settings=settings.model_copy(update={"weights": ""}),
+        silo=silo,
+        era=workspace.era,
+        notices=history.notices,
+        pending=[request.id for request in history.pending],
+        lineage=history.current.lineage,
+        jobs=list(jobs),
+        simulated_home=None if workspace.deployed else str(workspace.folder / "silos" / silo),
+    )
