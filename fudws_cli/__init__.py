@@ -1,0 +1,1 @@
+"""The `fudws` command. Commands import what is heavy inside their bodies, so it starts fast."""

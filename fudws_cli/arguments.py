@@ -1,0 +1,19 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+WorkspaceFolder = Annotated[Path, typer.Argument(metavar="WORKSPACE", show_default=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+AllowMissing = Annotated[
+    bool, typer.Option("--allow-missing", help="Go on although a remaining domain is offline.")
+]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Import the module:factory that the export names.")
+]
+SiloFolder = Annotated[
+    Path, typer.Option("--silo", envvar="FUDWS_SILO", help="The folder that holds silo.toml.")
+]

@@ -1,0 +1,59 @@
+"""The table of commands, and the one place where errors become messages."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from fudws_cli.check import check
+from fudws_cli.demo import demo, demo_data
+from fudws_cli.export import export
+from fudws_cli.forget import forget, retrain
+from fudws_cli.init import init
+from fudws_cli.predict import predict
+from fudws_cli.status import status
+from fudws_cli.terminal import messages
+from fudws_cli.train import prepare, train
+from fudws_core.errors import FudwsError, explain
+from fudws_core.offline import QUIET_ENVIRONMENT
+
+EXTRAS = {"ray": "simulation", "sklearn": "demo", "mlxtend": "demo", "matplotlib": "reports"}
+
+app = typer.Typer(
+    help="Train one image model across hospitals, and forget any of them on request.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo,
+    demo_data,
+    init,
+    train,
+    forget,
+    prepare,
+    retrain,
+    status,
+    export,
+    predict,
+    check,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    os.environ.update(QUIET_ENVIRONMENT)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        return app()
+    except (FudwsError, OSError) as error:
+        message = explain(error)
+    except ModuleNotFoundError as error:
+        extra = EXTRAS.get(str(error.name).split(".")[0])
+        if extra is None:
+            raise
+        message = f"This needs {error.name}. Install fudws with its '{extra}' extra."
+    messages.print(f"Error: {message}", style="red", soft_wrap=True)
+    sys.exit(1)

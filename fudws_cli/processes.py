@@ -1,0 +1,42 @@
+"""Child processes that end when we do, however we end."""
+
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+from fudws_core.offline import QUIET_ENVIRONMENT
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def flower_environment(**more: str) -> dict[str, str]:
+    """Flower starts its own programs by name, and ours need not be on the PATH."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    return {**os.environ, **QUIET_ENVIRONMENT, "PATH": path, **more}
+
+
+@contextmanager
+def child(
+    command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | None, scratch: str
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run `command` under a keeper, which ends it and deletes `scratch` when our pipe closes."""
+    keeper = subprocess.Popen(
+        [sys.executable, "-P", "-m", "fudws_cli.keeper", scratch, *command],
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
+    try:
+        yield keeper
+    finally:
+        keeper.communicate()

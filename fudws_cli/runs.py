@@ -1,0 +1,29 @@
+"""One operation as one Flower run, with its progress on screen."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fudws_cli.bundle import bundle
+from fudws_cli.progress import LedgerProgress
+from fudws_cli.superlink import Link, simulation
+from fudws_core.settings import kebab
+from server_app.workspace import Workspace
+
+
+@contextmanager
+def link_for(workspace: Workspace) -> Iterator[Link]:
+    with simulation(len(workspace.history.silos), workspace.folder / "flower.log") as link:
+        yield link
+
+
+def run(workspace: Workspace, operation: str, **arguments: Any) -> None:
+    """The caller is `commanding` the workspace."""
+    workspace.read_settings()
+    # A bare `flwr run` may be writing, and it is better to hear of that before starting Flower.
+    with workspace.writing():
+        pass
+    given = {kebab(key): value for key, value in arguments.items() if value is not None}
+    config = {"operation": operation, "workspace": str(workspace.folder), **given}
+    with LedgerProgress(workspace) as progress, link_for(workspace) as link:
+        link.follow(link.start(bundle(), config), progress.update)

@@ -1,0 +1,93 @@
+"""The state of a workspace, and the result of an erasure, for a person to read."""
+
+from statistics import mean
+
+from fudws_cli.terminal import say, show_table
+from fudws_core.audit.verdict import MEANINGS, interval
+from fudws_core.protocol import Scores
+from server_app import events
+from server_app.status import read_status
+from server_app.summary import by_domain
+from server_app.workspace import Workspace
+
+
+def percentages(scores: Scores | None) -> list[str]:
+    return [f"{scores.accuracy:.1%}", f"{scores.balanced_accuracy:.1%}"] if scores else ["-", "-"]
+
+
+def show_accuracy(domains: dict[str, Scores]) -> None:
+    rows = [[name, str(scores.images), *percentages(scores)] for name, scores in domains.items()]
+    show_table("Held-out images", ["Domain", "Images", "Accuracy", "Balanced"], rows)
+    worst = min(domains, key=lambda name: domains[name].accuracy)
+    average = mean(scores.accuracy for scores in domains.values())
+    say(f"Mean of the domains: {average:.1%}. Worst: {worst}, {domains[worst].accuracy:.1%}.")
+
+
+def show_status(workspace: Workspace) -> None:
+    status = read_status(workspace)
+    say(f"Model {status.model[:12]}, after {status.rounds} rounds.", "bold")
+    say(f"Contributors: {', '.join(status.contributors) or 'none yet'}")
+    if status.accuracy:
+        show_accuracy(status.accuracy)
+    for record in status.forgotten:
+        say(f"Erased: {record.name} (method {record.method}, verdict {record.verdict})")
+    for verdict in sorted({record.verdict for record in status.forgotten}):
+        say(f"`{verdict}`: {MEANINGS[verdict]}", "dim")
+    for name in status.pending:
+        say(
+            f"NOT yet forgotten: {name or 'vanished images'}. Unless a command is running, finish "
+            "with `fudws train WORKSPACE --rounds 0`.",
+            "bold red",
+        )
+    show_outstanding(workspace)
+    for silo, count in status.vanished_images.items():
+        say(
+            f"{count} images have left silo {silo} and remain in the model. "
+            "`fudws retrain` trains it again without them.",
+            "yellow",
+        )
+    covered = [
+        standby.name
+        + (f" ({standby.rounds_behind} rounds behind)" if standby.rounds_behind else "")
+        for standby in status.standbys
+    ]
+    say(f"Standbys: {', '.join(covered) or 'none'}")
+
+
+def show_outstanding(workspace: Workspace) -> None:
+    if outstanding := read_status(workspace).outstanding_deletions:
+        say(f"Deletion of old models is outstanding at: {', '.join(outstanding)}", "yellow")
+
+
+def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
+    history = workspace.history
+    before = by_domain(history, history.scores[erasure.before])
+    after = by_domain(history, history.scores[erasure.model])
+    rows = [
+        [name, *percentages(before.get(name)), *percentages(after.get(name))]
+        for name in sorted({*before, *after})
+    ]
+    show_table("Held-out accuracy", ["Domain", "Before", "balanced", "After", "balanced"], rows)
+    say("A leaver has no figure after, because it is never sent another model.", "dim")
+    if erasure.verdict != "exact" and erasure.looks:
+        look = erasure.looks[-1]
+        if look.before and look.after:
+            low, high = interval(look.after)
+            say(
+                f"Probe AUC (0.5 is chance): {look.before.auc:.3f} before, {look.after.auc:.3f} "
+                f"after (90% interval {low:.3f} to {high:.3f})."
+            )
+    names = ", ".join(name for notice in erasure.notices for name in notice.names)
+    say(
+        f"Erased {names or 'vanished images'}: method {erasure.method}, verdict {erasure.verdict}.",
+        "bold yellow" if erasure.verdict == "unverified" else "bold green",
+    )
+    say(f"`{erasure.verdict}`: {MEANINGS[erasure.verdict]}")
+
+
+def show_erasures_since(workspace: Workspace, number: int) -> None:
+    workspace.refresh()
+    for at, erasure in workspace.history.erasures.items():
+        if at >= number:
+            show_erasure(workspace, erasure)
+            show_outstanding(workspace)

@@ -1,0 +1,26 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from fudws_core.offline import QUIET_ENVIRONMENT
+
+os.environ.update(QUIET_ENVIRONMENT)
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    from federations import make_workspace, operate
+
+    return operate(make_workspace(tmp_path_factory.mktemp("trained")), "train")
+
+
+@pytest.fixture
+def trained(trained_once, tmp_path):
+    """A workspace of three domains after three rounds. Its data is shared: do not change that."""
+    from server_app.workspace import Workspace
+
+    return Workspace(shutil.copytree(trained_once.folder, tmp_path / "workspace"))
