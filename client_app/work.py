@@ -73,7 +73,7 @@ def do_task(
 def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
     job = site.job
     # Scoring the model as received saves the round a second message.
-    scores = evaluate(state, site)
+    scores = evaluate(state, site) if job.options.get("score", True) else None
     record_training(state.home, job.lineage, site.training.ids)
     started = time.perf_counter()
     if job.method is None:

@@ -39,10 +39,11 @@ class LedgerProgress:
         entries, history = self.workspace.ledger.entries, self.workspace.history
         for entry in entries[self.seen :]:
             match event := entry.event:
-                case events.Round():
+                case events.Round() if event.silos:
                     self.advance(event, history.models[entry.number].rounds)
-                    self.latest.plain = accuracies(history, event)
-                    if event.missing or not messages.is_terminal:
+                    scores = accuracies(history, event)
+                    self.latest.plain = scores or self.latest.plain
+                    if event.missing or (scores and not messages.is_terminal):
                         messages.print(describe_step(history, event), soft_wrap=True)
                 case events.Note():
                     messages.print(event.text, style="yellow", soft_wrap=True)
@@ -66,11 +67,5 @@ class LedgerProgress:
             bar = self.bars.add_task(title, completed=0 if event.method else rounds - 1)
         if event.method:
             self.bars.advance(bar)
-            self.bars.update(bar, total=self.recovery_rounds(bar))
         else:
             self.bars.update(bar, completed=rounds, total=total)
-
-    def recovery_rounds(self, bar: int) -> int:
-        """A deeper cut starts the count again."""
-        each, done = self.workspace.read_settings().recovery_rounds, self.bars.tasks[bar].completed
-        return each * -int(-done // each)

@@ -75,7 +75,8 @@ class Recipe:
     def autocast(self) -> AbstractContextManager[object]:
         device = next(self.model.parameters()).device
         enabled = self.settings.precision == "auto" and has_bfloat16(device)
-        return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+        # A cached copy of a weight would go stale when surgery changes it.
+        return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
 
     def set_training_mode(self) -> None:
         self.model.train()

@@ -142,7 +142,12 @@ class Settings(Options):
     accuracy_tolerance: float = setting(
         0.03, "Retained accuracy that a surgery may lose and still pass.", ge=0, le=1
     )
-    recovery_rounds: int = setting(5, "Rounds of fine-tuning, the surgery's included.", ge=1)
+    recovery_epochs: float = setting(
+        0.0,
+        "fudws: passes over the images after surgery; 0 is 6, or 1 for a pretrained model.",
+        ge=0,
+    )
+    recovery_rounds: int = setting(5, "Other methods: rounds of recovery.", ge=1)
     paper_prune_threshold: float = setting(0.3, "fudws-paper: τ_p.", ge=0, lt=1)
     paper_freeze_threshold: float = setting(0.3, "fudws-paper: τ_f.", ge=0, lt=1)
     paper_prune: bool = setting(True, "fudws-paper: prune channels.")

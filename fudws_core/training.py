@@ -1,7 +1,7 @@
 """A silo's local training."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count, islice
 
 import torch
@@ -37,6 +37,7 @@ def train(
     rate: float,
     epochs: float | None = None,
     trainable: ChannelMask | None = None,
+    precondition: Callable[[], None] = lambda: None,
 ) -> None:
     """Train `recipe.model` in place. Channels outside `trainable` keep their bits."""
     model, settings = recipe.model, recipe.settings
@@ -50,6 +51,7 @@ def train(
             loss.backward()
             if settings.clip_norm:
                 torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm, foreach=True)
+            precondition()
             optimizer.step()
             optimizer.zero_grad()
     model.eval()

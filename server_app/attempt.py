@@ -26,7 +26,7 @@ class Attempt:
     def __init__(self, strategy: UnlearningStrategy, erasure: Erasure) -> None:
         self.strategy, self.workspace = strategy, strategy.workspace
         history = self.history = strategy.history
-        self.settings = strategy.settings
+        self.settings, self.blueprint = strategy.settings, history.created.blueprint
         self.number = begin(self.workspace, erasure, self.settings)
         self.track = attempt_track(self.number)
         self.method = erasure.method
@@ -108,7 +108,9 @@ def carry_out_requests(strategy: UnlearningStrategy) -> None:
         # The old model is about to go, and the report compares the two.
         for model in (history.current, outcome.model):
             if not history.scores[model.number]:
-                strategy.run_round([evaluation(events.MAIN, model, history.remaining)])
+                strategy.run_round(
+                    [evaluation(events.MAIN, model, history.remaining, probes="before")]
+                )
         strategy.look_for_requests()
         commit(workspace, erasure, attempt.number, outcome)
     for record in history.forgotten.values():

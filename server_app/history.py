@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fudws_core.audit.verdict import Verdict
 from fudws_core.errors import FudwsError, suggest
@@ -99,6 +100,9 @@ class History:
 
     def _erase(self, number: int, event: events.Erased) -> None:
         model = self.models[event.model]
+        if model.silos:
+            # The schedule goes on from where it was, whatever rounds a method made.
+            model = self.models[event.model] = replace(model, rounds=self.current.rounds)
         if model.lineage != self.current.lineage:
             self.vanished.clear()
         self.erasures[number] = event
@@ -136,7 +140,8 @@ class History:
         """Every other model file is to be deleted."""
         kept = {self.origin.hash}
         for track, models in self.tracks.items():
-            kept.update(model.hash for model in models[-1 if track.startswith(STANDBY) else -2 :])
+            count = 2 if track == MAIN else 1 if track.startswith(STANDBY) else 3
+            kept.update(model.hash for model in models[-count:])
         return kept
 
     @property

@@ -70,7 +70,8 @@ def update_standbys(strategy: UnlearningStrategy, names: Sequence[str]) -> None:
             strategy.run_round(plans)
         # Scored now, because its promotion waits for no silo.
         if (model := history.standbys.get(name)) and not history.scores[model.number]:
-            strategy.run_round([evaluation(STANDBY + name, model, standby_silos(workspace, name))])
+            silos = standby_silos(workspace, name)
+            strategy.run_round([evaluation(STANDBY + name, model, silos, probes="before")])
 
 
 def contact(strategy: UnlearningStrategy, wait: float) -> list[str]:

@@ -129,5 +129,9 @@ class Look(Record):
         return self.accuracy_after >= self.accuracy_before - self.accuracy_tolerance
 
     @property
+    def forgot(self) -> bool:
+        return self.had_signal and self.fell and self.at_chance
+
+    @property
     def passed(self) -> bool:
-        return self.had_signal and self.fell and self.at_chance and self.kept_accuracy
+        return self.forgot and self.kept_accuracy

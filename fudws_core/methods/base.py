@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from fudws_core.audit.verdict import BySilo, Look
+from fudws_core.protocol import Blueprint
 from fudws_core.settings import Settings
 
 if TYPE_CHECKING:
@@ -43,10 +44,11 @@ class Federation(Protocol):
     """The federation as a method's server step sees it.
 
     After a crash the step runs again, and finished calls are answered from the ledger. It must
-    therefore make the same calls in the same order. Only its two latest models keep their weights.
+    therefore make the same calls in the same order. Only its three latest models keep their weights.
     """
 
     settings: Settings
+    blueprint: Blueprint
     origin: Model
     current: Model
     previous: Model | None

@@ -1,53 +1,88 @@
-"""The default: prune and trim toward the origin, recover, and test the result on probes."""
+"""The default: prune and trim toward the origin, test on probes, recover. See docs/method.md."""
 
-from fudws_core.audit.verdict import Look, why_untestable
-from fudws_core.methods.base import Federation, Method, Model, Outcome, catch_up
-from fudws_core.methods.finetune import recover
+import math
+
+from fudws_core.audit.verdict import BySilo, Look, pooled_accuracy, why_untestable
+from fudws_core.methods.base import Federation, Method, Outcome, catch_up
+from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
 from fudws_core.site import Site
-from fudws_core.surgery import channels_to_keep, channels_to_train, prune, saliency, trim
-from fudws_core.surgery.layers import find_layers, restore
+from fudws_core.surgery import channels_to_keep, channels_to_train, saliency, trim
 
-DEPTHS = ({"threshold": 0.2, "strength": 10.0}, {"threshold": 0.3, "strength": 40.0})
-CALIBRATION_IMAGES = 512
+# One depth for each look that the verdict allows: τ, and ρ in the first and the last layer.
+DEPTHS = (
+    {"threshold": 0.05, "first": 0.3, "last": 30.0},
+    {"threshold": 0.2, "first": 3.0, "last": 300.0},
+)
+FREEZE_THRESHOLD = 0.05
+# The share of the recovery after which the probes are tested, and then rejoin it.
+TESTED_AT = 0.3
+EPOCHS_FROM_SCRATCH, EPOCHS_PRETRAINED = 6, 1
 
 
 def server(federation: Federation) -> Outcome:
     before = federation.probe(federation.current, "before")
-    untestable = why_untestable(before)
-    looks: list[Look] = []
+    untestable, looks = why_untestable(before), list[Look]()
     if untestable and not federation.accept_unverified:
         federation.note(f"Surgery cannot be tested: {untestable}. Retraining instead.")
-    else:
-        for depth in DEPTHS:
-            model = cut(federation, depth)
-            after = federation.probe(model, "after")
-            looks.append(look := Look.of(before, after, federation.settings.accuracy_tolerance))
-            if look.passed or (untestable and look.kept_accuracy and not look.still_remembers):
-                return Outcome(model, looks)
-        federation.note("No depth of surgery passed its test. Retraining instead.")
+    elif outcome := operate(federation, before, looks, lenient=bool(untestable)):
+        return outcome
     return Outcome(catch_up(federation, federation.origin), looks)
 
 
-def cut(federation: Federation, depth: dict[str, float]) -> Model:
+def operate(
+    federation: Federation, before: BySilo, looks: list[Look], lenient: bool
+) -> Outcome | None:
+    """`lenient`: the test cannot tell, so only a clear failure stops the surgery."""
+    settings, pretrained = federation.settings, federation.blueprint.pretrained
+    epochs = settings.recovery_epochs or (EPOCHS_PRETRAINED if pretrained else EPOCHS_FROM_SCRATCH)
+    tolerance = settings.accuracy_tolerance + (sampling_error(before) if lenient else 0)
     send = {"previous": federation.previous, "origin": federation.origin}
-    model = federation.round(federation.current, {"recovery": 1, **depth}, send)
-    return recover(federation, model, first=2)
+    for depth in DEPTHS:
+        recovery = Recovery(federation, epochs)
+        model = federation.round(federation.current, recovery.options(**depth), send)
+        recovery.done += 1
+        model = recovery.run(model, until=TESTED_AT)
+        look = Look.of(before, federation.probe(model, "after"), tolerance)
+        if not (look.forgot or (lenient and not look.still_remembers)):
+            looks.append(look.model_copy(update={"accuracy_after": None}))
+            continue
+        model = recovery.run(model, with_probes=True)
+        finished = Look.of(before, federation.probe(model, "before"), tolerance)
+        looks.append(finished.model_copy(update={"before": look.before, "after": look.after}))
+        if finished.kept_accuracy or (lenient and finished.accuracy_before is None):
+            return Outcome(model, looks)
+        federation.note("Surgery cost too much accuracy. Retraining instead.")
+        return None
+    federation.note("No depth of surgery passed the probe test. Retraining instead.")
+    return None
+
+
+def sampling_error(scores: BySilo) -> float:
+    """Two standard errors of the pooled accuracy."""
+    accuracy, images = pooled_accuracy(scores.values()), sum(s.images for s in scores.values())
+    return 2 * math.sqrt(accuracy * (1 - accuracy) / images) if accuracy else 0
 
 
 def silo(site: Site) -> None:
-    images, trainable = site.without_probes, None
-    if "strength" in site.options:
-        origin, threshold = site.received["origin"], site.options["threshold"]
-        batches = list(images.sample(CALIBRATION_IMAGES).inputs())
-        local = saliency(site.load(site.local_weights()), batches)
+    images = site.training if site.options.get("with_probes") else site.without_probes
+    if "threshold" not in site.options:
+        return short_round(site, images)
+    pixels, labels = calibration_batch(images, 256)
+    trainable = None
+    with site.recipe.autocast():
+        local = saliency(site.load(site.local_weights()), [pixels[:64]])
+        keep = channels_to_keep(local, site.options["threshold"])
         if "previous" in site.received:
-            previous = saliency(site.load(site.received["previous"]), batches)
-            trainable = channels_to_train(local, previous, threshold)
-        model = site.load(site.received["model"])
-        trim(model, origin, batches, site.options["strength"])
-        prune(model, channels_to_keep(local, threshold), origin)
-        restore(model, origin, find_layers(model, batches[0]).unreached(model))
-    site.fine_tune(images, trainable)
+            previous = saliency(site.load(site.received["previous"]), [pixels[:64]])
+            moved = channels_to_train(local, previous, FREEZE_THRESHOLD)
+            # A pruned channel has nothing left to protect.
+            trainable = {layer: moved[layer] | ~keep[layer] for layer in keep}
+        model, strengths = (
+            site.load(site.received["model"]),
+            (site.options["first"], site.options["last"]),
+        )
+        trim(model, site.received["origin"], pixels, labels, keep, strengths)
+    return short_round(site, images, trainable)
 
 
 METHOD = Method(server, silo, gives_evidence=True)

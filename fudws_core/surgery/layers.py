@@ -1,6 +1,7 @@
 """Which parts of a network surgery can reach."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +15,15 @@ Layer = nn.Conv2d | nn.Linear
 Observer = Callable[[str, Layer, Tensor, Tensor], None]
 
 
+def editable_layers(model: nn.Module) -> dict[str, Layer]:
+    """A parametrised weight is computed from others, so editing it would change nothing."""
+    return {
+        name: layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, Layer) and isinstance(layer.weight, nn.Parameter)
+    }
+
+
 @torch.no_grad()
 def observe(model: nn.Module, batches: Iterable[Tensor], observer: Observer) -> None:
     """Run in eval mode, showing `observer` each Conv2d's and Linear's input and output."""
@@ -21,19 +31,29 @@ def observe(model: nn.Module, batches: Iterable[Tensor], observer: Observer) -> 
     def hook(name: str, layer: Layer, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         observer(name, layer, inputs[0], output)
 
-    handles = [
-        layer.register_forward_hook(partial(hook, name))
-        for name, layer in model.named_modules()
-        # A parametrised weight is computed from others, so editing it would change nothing.
-        if isinstance(layer, Layer) and isinstance(layer.weight, nn.Parameter)
-    ]
-    model.eval()
-    try:
+    with ExitStack() as hooks:
+        for name, layer in editable_layers(model).items():
+            hooks.enter_context(layer.register_forward_hook(partial(hook, name)))
         for batch in batches:
-            model(batch)
-    finally:
-        for handle in handles:
-            handle.remove()
+            model.eval()(batch)
+
+
+@torch.no_grad()
+def visit(model: nn.Module, batch: Tensor, visitor: Callable[[str, Layer, Tensor], None]) -> None:
+    """One pass in eval mode. `visitor` may change each layer just before it first runs."""
+    waiting = editable_layers(model)
+
+    def hook(name: str, layer: Layer, inputs: tuple[Tensor, ...]) -> None:
+        if waiting.pop(name, None) is not None:
+            # Decompositions fail in bfloat16.
+            with torch.autocast(batch.device.type, enabled=False):
+                visitor(name, layer, inputs[0])
+            torch.clear_autocast_cache()
+
+    with ExitStack() as hooks:
+        for name, layer in waiting.items():
+            hooks.enter_context(layer.register_forward_pre_hook(partial(hook, name)))
+        model.eval()(batch)
 
 
 @dataclass(frozen=True)

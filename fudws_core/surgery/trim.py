@@ -1,70 +1,80 @@
-"""Remove what a layer learned about inputs that this silo's images never give it."""
-
-import math
-from collections import defaultdict
-from collections.abc import Sequence
+"""Remove what a model learned about inputs that this silo's images never give it."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fudws_core.surgery.layers import Layer, observe
+from fudws_core.surgery.channels import ChannelMask, prune
+from fudws_core.surgery.directions import leading_directions, sample_inputs
+from fudws_core.surgery.layers import Layer, find_layers, restore, visit
 from fudws_core.weights import Weights
 
-SAMPLES = 4000
+RANK = 96
+HEAD_STEPS = 10
 
 
-def sample_inputs(layer: Layer, inputs: Tensor, count: int) -> Tensor:
-    """Up to `count` vectors that the layer's weights multiply: groups x samples x dimension."""
-    if isinstance(layer, nn.Linear):
-        rows = inputs.flatten(0, -2)
-        return rows[torch.randperm(len(rows))[:count]].float()[None]
-    spans = [d * (k - 1) + 1 for k, d in zip(layer.kernel_size, layer.dilation, strict=True)]
-    left, right, top, bottom = layer._reversed_padding_repeated_twice
-    # Some layers pad in their own forward, so the input can be smaller than the kernel.
-    bottom = max(bottom, spans[0] - inputs.shape[2] - top)
-    right = max(right, spans[1] - inputs.shape[3] - left)
-    windows = F.pad(inputs, (left, right, top, bottom))
-    windows = windows.unfold(2, spans[0], layer.stride[0]).unfold(3, spans[1], layer.stride[1])
-    windows = windows[..., :: layer.dilation[0], :: layer.dilation[1]].permute(0, 2, 3, 1, 4, 5)
-    chosen = torch.randperm(math.prod(windows.shape[:3]))[:count]
-    patches = windows[torch.unravel_index(chosen, windows.shape[:3])]
-    return patches.float().reshape(len(chosen), layer.groups, -1).transpose(0, 1)
+def trim_layer(layer: Layer, origin_weight: Tensor, inputs: Tensor, strength: float) -> None:
+    """Keep the layer's change from the origin along directions with more energy than `strength`.
+
+    Its response to the mean input stays as it was.
+    """
+    samples = sample_inputs(layer, inputs)
+    mean = samples.mean(1, keepdim=True)
+    directions, energy = leading_directions(samples - mean, RANK)
+    change = (layer.weight - origin_weight).reshape(len(samples), -1, samples.shape[2])
+    kept = (change @ directions * energy**2 / (energy**2 + strength**2)) @ directions.mT
+    lost = (change - kept) @ mean.mT
+    if layer.bias is None:
+        kept += lost * mean / (mean @ mean.mT + 1e-9)
+    else:
+        layer.bias.add_(lost.flatten())
+    layer.weight.copy_(origin_weight + kept.reshape(origin_weight.shape))
 
 
-def project(change: Tensor, samples: Tensor, strength: float) -> Tensor:
-    """change · C(C + λI)⁻¹, with C the covariance of the centred samples and λ = ρ·trace(C)/dim."""
-    _, count, dimension = samples.shape
-    ridge = strength * samples.square().sum((1, 2))[:, None] / dimension + 1e-12
-    dual = count < dimension
-    gram = samples @ samples.mT if dual else samples.mT @ samples
-    gram.diagonal(dim1=1, dim2=2).add_(ridge)
-    factor = torch.linalg.cholesky(gram)
-    if dual:
-        return torch.cholesky_solve(samples @ change.mT, factor).mT @ samples
-    return change - ridge[..., None] * torch.cholesky_solve(change.mT, factor).mT
+def fit_head(head: Layer, inputs: Tensor, labels: Tensor) -> None:
+    """A few whitened steps of logistic regression on this silo's features."""
+    weight = head.weight.flatten(1).clone()
+    if inputs.numel() != len(labels) * weight.shape[1] or int(labels.max()) >= len(weight):
+        return  # not one feature vector an image, so recovery must train it
+    features = inputs.float().reshape(len(labels), -1)
+    mean = features.mean(0)
+    features = features - mean
+    covariance = features.T @ features / len(labels)
+    covariance.diagonal().add_(covariance.diagonal().mean() + 1e-9)
+    whitened = torch.linalg.solve(covariance, features.T).T / len(labels)
+    targets, bias = F.one_hot(labels, len(weight)), weight.new_zeros(len(weight))
+    for _ in range(HEAD_STEPS):
+        errors = targets - (features @ weight.T + bias).softmax(1)
+        weight += 2 * errors.T @ whitened
+        bias += errors.mean(0)
+    head.weight.copy_(weight.reshape(head.weight.shape))
+    if head.bias is not None:
+        head.bias.copy_(bias - weight @ mean)
 
 
-@torch.no_grad()
-def trim(model: nn.Module, origin: Weights, batches: Sequence[Tensor], strength: float) -> None:
-    """Shrink each layer's change from the origin onto the directions that these images use."""
-    collected: dict[str, list[Tensor]] = defaultdict(list)
-    per_batch = math.ceil(SAMPLES / len(batches))
+def trim(
+    model: nn.Module,
+    origin: Weights,
+    images: Tensor,
+    labels: Tensor,
+    keep: ChannelMask | None = None,
+    strengths: tuple[float, float] = (0.3, 30.0),
+) -> None:
+    """Trim and prune every layer toward the origin, each on the output of those before it.
 
-    def collect(name: str, layer: Layer, inputs: Tensor, _: Tensor) -> None:
-        collected[name].append(sample_inputs(layer, inputs, per_batch))
+    The strength rises geometrically from the first layer to the last, as late layers memorise.
+    All that is not a Conv2d or Linear layer returns to the origin. So does the head, which is
+    then fitted to these images.
+    """
+    layers, (first, last) = find_layers(model, images), strengths
+    restore(model, origin, [*layers.unreached(model), *layers.head_keys])
 
-    observe(model, batches, collect)
-    for name in list(collected):
-        layer = model.get_submodule(name)
-        assert isinstance(layer, Layer)
-        samples = torch.cat(collected.pop(name), dim=1)
-        mean = samples.mean(1, keepdim=True)
-        change = layer.weight - origin[f"{name}.weight"].to(layer.weight.device)
-        change = change.reshape(len(samples), -1, samples.shape[2])
-        # Cholesky fails in bfloat16.
-        with torch.autocast(samples.device.type, enabled=False):
-            removed = change - project(change, samples - mean, strength)
-            layer.weight -= removed.reshape(layer.weight.shape)
-            if layer.bias is not None:
-                layer.bias += (removed @ mean.mT).flatten()
+    def cut(name: str, layer: Layer, inputs: Tensor) -> None:
+        if name == layers.head:
+            return fit_head(layer, inputs, labels)
+        depth = layers.body.index(name) / max(1, len(layers.body) - 1)
+        origin_weight = origin[f"{name}.weight"].to(layer.weight.device)
+        trim_layer(layer, origin_weight, inputs, first * (last / first) ** depth)
+        return prune(model, {name: keep[name]} if keep else {}, origin)
+
+    visit(model, images, cut)
