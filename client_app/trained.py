@@ -11,6 +11,12 @@ def trained_ids(home: SiloHome, lineage: int) -> np.ndarray:
     return np.frombuffer(path.read_bytes() if path.exists() else b"", dtype="<u8")
 
 
+def ever_trained_ids(home: SiloHome) -> np.ndarray:
+    """In any line of models, standbys included."""
+    lineages = [int(path.stem) for path in (home.state / "trained").glob("*.u64")]
+    return np.unique(np.concatenate([trained_ids(home, lineage) for lineage in [0, *lineages]]))
+
+
 def record_training(home: SiloHome, lineage: int, ids: np.ndarray) -> None:
     known = trained_ids(home, lineage)
     if not np.isin(ids, known).all():

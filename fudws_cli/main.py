@@ -7,18 +7,27 @@ import sys
 import typer
 
 from fudws_cli.check import check
+from fudws_cli.compare.command import compare
 from fudws_cli.demo import demo, demo_data
 from fudws_cli.export import export
 from fudws_cli.forget import forget, retrain
 from fudws_cli.init import init
 from fudws_cli.predict import predict
+from fudws_cli.report import check_report, report
 from fudws_cli.status import status
 from fudws_cli.terminal import messages
 from fudws_cli.train import prepare, train
+from fudws_cli.verify import verify
 from fudws_core.errors import FudwsError, explain
 from fudws_core.offline import QUIET_ENVIRONMENT
 
-EXTRAS = {"ray": "simulation", "sklearn": "demo", "mlxtend": "demo", "matplotlib": "reports"}
+EXTRAS = {
+    "ray": "simulation",
+    "sklearn": "demo",
+    "mlxtend": "demo",
+    "matplotlib": "reports",
+    "jinja2": "reports",
+}
 
 app = typer.Typer(
     help="Train one image model across hospitals, and forget any of them on request.",
@@ -36,9 +45,13 @@ for command in (
     prepare,
     retrain,
     status,
+    report,
+    check_report,
     export,
     predict,
     check,
+    verify,
+    compare,
 ):
     app.command()(command)
 

@@ -43,9 +43,13 @@ class Ledger:
             *lines, _unfinished = file.read().split(b"\n")
         known = len(self.entries)
         for line in lines:
-            self.entries.append(self._parse(line))
+            self.accept(line)
             self._end += len(line) + 1
         return self.entries[known:]
+
+    def accept(self, line: bytes) -> None:
+        """Take in the next line, if it continues the chain."""
+        self.entries.append(self._parse(line))
 
     def _parse(self, line: bytes) -> Entry:
         try:

@@ -1,0 +1,214 @@
+"""Test an export against a silo's own images. It sends nothing and changes none of its records."""
+
+import hashlib
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from client_app.state import LAST_GLOBAL, SiloState
+from client_app.trained import ever_trained_ids
+from fudws_core.audit.leaver import Figure, Finding, auc_figure, judge, patients, true_positives
+from fudws_core.audit.membership import MembershipTest
+from fudws_core.batches import Subset
+from fudws_core.errors import FudwsError
+from fudws_core.evaluation import margins, score
+from fudws_core.exported import load_export
+from fudws_core.files import delete
+from fudws_core.images import Images, load_images
+from fudws_core.models.build import build_model
+from fudws_core.models.norm import batch_norms, estimate_statistics
+from fudws_core.policy import SiloHome
+from fudws_core.protocol import Blueprint, Membership, Record
+from fudws_core.weights import unpack
+
+SCRATCH = "fudws-verify-"
+UNCHANGED_FOLDER = (
+    "Without the silo's state, the split is drawn again from the export's seed. That assumes that "
+    "the folder is unchanged since training, and that one silo trained on all of it."
+)
+
+
+class Side(Record):
+    images: int
+    # An image without a patient id counts as one patient.
+    patients: int
+
+
+class Measured(Record):
+    file: str
+    sha256: str
+    auc: Figure
+    true_positives_at_1_percent: Figure | None
+    held_out_accuracy: float
+
+
+class Verification(Record):
+    verdict: Finding
+    reason: str
+    assumptions: list[str]
+    trained_on: Side
+    held_out: Side
+    model: Measured | None
+    control: Measured | None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model to measure. Of an export's card, only how to feed the model is used."""
+
+    file: Path
+    network: nn.Module
+    blueprint: Blueprint
+    seed: int
+    sha256: str
+
+
+def exported(path: Path, trust_code: bool) -> Subject:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    network, card = load_export(path, trust_code)
+    if card.blueprint.norm == "per-silo" and path.suffix == ".pt2":
+        raise FudwsError(f"{path} cannot take this silo's statistics. Use a .safetensors export.")
+    return Subject(path, network, card.blueprint, card.seed, digest)
+
+
+def last_received(state: SiloState, like: Subject) -> Subject | None:
+    if (blob := state.read(LAST_GLOBAL)) is None:
+        return None
+    network, file = build_model(like.blueprint), state.home.models / f"{LAST_GLOBAL}.safetensors"
+    try:
+        network.load_state_dict(unpack(blob))
+    except (SafetensorError, RuntimeError):
+        raise FudwsError(f"{file} is damaged. Give an earlier export with --before.") from None
+    return Subject(file, network, like.blueprint, like.seed, hashlib.sha256(blob).hexdigest())
+
+
+def read_images(source: Path, blueprint: Blueprint, seed: int, home: SiloHome | None) -> Images:
+    """Through a cache that is deleted at once. The memory map outlives its file's name."""
+    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=home.state if home else None) as scratch:
+        if home and (split := home.cache / "split.npz").exists():
+            shutil.copy(split, scratch)
+        return load_images(source, Path(scratch), blueprint.classes, blueprint.image_size, seed)
+
+
+def silo_images(home: SiloHome, data: Path | None, blueprint: Blueprint, seed: int) -> Images:
+    if data is None and not home.images.exists():
+        raise FudwsError(f"The silo's images, {home.images}, are gone. Give a copy with --data.")
+    with FileLock(home.state / "verify.lock"):
+        for left_by_a_kill in home.state.glob(f"{SCRATCH}*"):
+            delete(left_by_a_kill)
+        return read_images(data or home.images, blueprint, seed, home)
+
+
+@torch.no_grad()
+def logits_for(subject: Subject, images: Subset) -> Tensor:
+    if subject.blueprint.norm == "per-silo" and batch_norms(subject.network):
+        # From both sides alike, so that the statistics favour neither.
+        estimate_statistics(subject.network, images.at_least_two().inputs())
+    # Not `logits_of`: a .pt2 program refuses `eval()`, and every subject is in that mode already.
+    logits = torch.cat([subject.network(batch).float() for batch in images.inputs()])
+    if not logits.isfinite().all():
+        raise FudwsError(f"{subject.file} gives NaN or infinity. Ask for another export.")
+    return logits
+
+
+def measure(
+    subject: Subject, images: Subset, test: MembershipTest, before: np.ndarray | None = None
+) -> tuple[Measured, Membership, np.ndarray]:
+    logits, labels, held_out = logits_for(subject, images), images.labels, ~test.is_member
+    values = margins(logits, labels).numpy()
+    membership = test.measure(values, before)
+    measured = Measured(
+        file=str(subject.file),
+        sha256=subject.sha256,
+        auc=auc_figure(membership),
+        true_positives_at_1_percent=true_positives(test, values),
+        held_out_accuracy=score(logits[held_out], labels[held_out]).accuracy,
+    )
+    return measured, membership, values
+
+
+def conclude(
+    model: Subject,
+    control: Subject | None,
+    images: Images,
+    trained: np.ndarray,
+    split_is_random: bool,
+    assumptions: list[str],
+) -> Verification:
+    # Images that came after the last round are on neither side.
+    rows = np.flatnonzero(trained | images.held_out)
+    tested = Subset(images, rows, torch.device("cpu"))
+    test = MembershipTest(trained[rows], tested.groups)
+    sides = patients(test)
+    new = old = after = before = margins_before = None
+    if all(sides):
+        if control:
+            old, before, margins_before = measure(control, tested, test)
+        new, after, _ = measure(model, tested, test, margins_before)
+    verdict, reason = judge(test, after, before, split_is_random or not images.split_given)
+    if images.split_given and split_is_random:
+        assumptions = [*assumptions, "You say that the given train/test split is random."]
+    return Verification(
+        verdict=verdict,
+        reason=reason,
+        assumptions=assumptions,
+        trained_on=Side(images=test.is_member.sum(), patients=sides[0]),
+        held_out=Side(images=(~test.is_member).sum(), patients=sides[1]),
+        model=new,
+        control=old,
+    )
+
+
+def check_same_federation(subject: Subject | None, blueprint: Blueprint, seed: int) -> None:
+    """With another class order or image size, any model would seem to know nothing."""
+    if subject and (subject.blueprint, subject.seed) != (blueprint, seed):
+        raise FudwsError(
+            f"{subject.file} is from another federation: its network, classes, image size or seed "
+            "differ. Give an export of the federation that these images trained in."
+        )
+
+
+def verify_at_silo(
+    home: SiloHome,
+    model: Subject,
+    control: Subject | None = None,
+    data: Path | None = None,
+    split_is_random: bool = False,
+) -> Verification:
+    state, known = SiloState(home), ever_trained_ids(home)
+    memory = state.memory
+    if memory.blueprint is None or not len(known):
+        raise FudwsError(
+            f"{home.state} has no record of training. If the record is lost, test without --silo: "
+            "give --data DIR and --before EXPORT."
+        )
+    for subject in (model, control):
+        check_same_federation(subject, memory.blueprint, memory.seed)
+    images = silo_images(home, data, memory.blueprint, memory.seed)
+    trained = np.isin(images.ids, known)
+    if not trained.any():
+        raise FudwsError(
+            f"This silo trained on none of the images in {data or home.images}. Give the ones "
+            "that it did with --data."
+        )
+    gone = len(np.setdiff1d(known, images.ids))
+    assumptions = [f"{gone} training images are gone, and were not tested."] if gone else []
+    control = control or last_received(state, model)
+    return conclude(model, control, images, trained, split_is_random, assumptions)
+
+
+def verify_on_folder(
+    data: Path, model: Subject, control: Subject | None = None, split_is_random: bool = False
+) -> Verification:
+    # With a false seed the control would show no signal, so a false seed cannot earn a pass.
+    check_same_federation(control, model.blueprint, model.seed)
+    images = read_images(data, model.blueprint, model.seed, None)
+    return conclude(model, control, images, ~images.held_out, split_is_random, [UNCHANGED_FOLDER])

@@ -1,0 +1,81 @@
+"""`fudws report` and `fudws check-report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fudws_cli.arguments import WorkspaceFolder
+from fudws_cli.terminal import say
+from fudws_core.errors import FudwsError
+
+KEY_ADVICE = (
+    "Anyone can change a report and sign it with a key of their own. A signature means little "
+    "unless the reader got the key's fingerprint from the coordinator separately"
+)
+
+
+def show_standing(label: str, standing: str) -> None:
+    style = {"pending": "bold red", "unverified": "yellow"}.get(standing)
+    say(f"{label}: {'NOT forgotten yet' if standing == 'pending' else standing}", style)
+
+
+def report(
+    folder: WorkspaceFolder,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write; WORKSPACE/report by default.")
+    ] = None,
+) -> None:
+    """Write the signed erasure report, as a page and as JSON."""
+    from fudws_cli.reporting.account import build_report
+    from fudws_cli.reporting.documents import as_html, as_json
+    from fudws_cli.reporting.signing import signing_key
+    from fudws_core.files import write_atomically
+    from server_app.workspace import Workspace
+
+    workspace = Workspace(folder)
+    out = out or folder / "report"
+    if any(out.resolve().is_relative_to(own) for own in (workspace.models, workspace.inbox)):
+        raise FudwsError(f"{out} is the workspace's own. Choose another folder.")
+    if out.exists() and not out.is_dir():
+        raise FudwsError(f"{out} is a file. --out takes a folder.")
+    facts, key = build_report(workspace), signing_key(workspace.secret)
+    documents = {"report.html": as_html(facts, key), "report.json": as_json(facts, key)}
+    for name, content in documents.items():
+        write_atomically(out / name, content)
+        say(f"Wrote {out / name}")
+    for request in facts.requests:
+        show_standing(request.label, request.standing)
+    say(f"Key fingerprint: {facts.key_fingerprint}", "bold")
+    say(f"{KEY_ADVICE}: send it by another way than the report.")
+
+
+def check_report(
+    file: Annotated[Path, Argument(help="report.html or report.json.")],
+    key: Annotated[
+        str | None, Option(metavar="FINGERPRINT", help="The coordinator's, obtained separately.")
+    ] = None,
+    workspace: Annotated[
+        Path | None, Option(help="Also check that this workspace's key and ledger match.")
+    ] = None,
+) -> None:
+    """Check a report's signature and its ledger's hash chain."""
+    from fudws_cli.reporting.checking import confirm_key, confirm_workspace, read_signed
+    from fudws_core.images.problems import printable
+    from server_app.workspace import Workspace
+
+    checked = read_signed(file)
+    if key is not None:
+        confirm_key(checked, key)
+    newer = confirm_workspace(checked, Workspace(workspace)) if workspace else None
+    say(f"The file is unchanged since it was signed by the key {checked.fingerprint}.")
+    say(f"The hash chain of its ledger holds ({len(checked.ledger.entries)} entries).")
+    if newer is not None:
+        say(f"The workspace has the same ledger, and {newer} newer entries.")
+    say(f"By that ledger, on {checked.written:%Y-%m-%d}, requests: {len(checked.standings)}.")
+    for label, standing in checked.standings:
+        show_standing(f"  {printable(label)}", standing)
+    if key is None and workspace is None:
+        say(f"Whose key it is was NOT checked. {KEY_ADVICE}: give it with --key.", "yellow")
+    else:
+        say("The key is the expected one.", "green")

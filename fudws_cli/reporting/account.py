@@ -1,0 +1,127 @@
+"""From a workspace's ledger, and the requests on their way into it, to a report."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from fudws_cli.reporting.erasures import erasure_facts
+from fudws_cli.reporting.facts import Copy, Report, RequestFacts, Standing, StoredModel
+from fudws_cli.reporting.signing import fingerprint_of, signing_key
+from fudws_cli.reporting.timeline import Timeline, label_of, select
+from fudws_cli.reporting.work import work_until
+from fudws_core.audit.verdict import MEANINGS
+from server_app import events
+from server_app.requests import unfinished
+from server_app.workspace import Workspace
+
+STANDINGS: dict[Standing, str] = {
+    "pending": "The request has not been carried out. Whatever the model learned is still in it.",
+    **{verdict: meaning for verdict, meaning in MEANINGS.items()},
+}
+NOT_TESTED = [
+    "The leaver's own images. The coordinator never reads them; the leaver can test an export "
+    "against them with fudws verify. The result of that is not in this report.",
+    "After an erasure that is not exact: anything but memorised images. General knowledge of the "
+    "leaver's domain, planted behaviour such as a backdoor, and stronger attacks were not tested, "
+    "nor whether further training brings anything back.",
+    "Whether other silos hold the same patients or images, or the origin's public weights learned "
+    "from them. Even an exact erasure removes only what came through the leaver.",
+    "Whether the silos' figures and confirmations are true. They are the silos' own word.",
+    "Backups and snapshots, and whether deleted files can be recovered from a disk.",
+    "A withdrawal that a silo has made and that has not reached the coordinator yet.",
+    "Whether any legal duty is met. This report states what was done and measured.",
+]
+
+
+def models_touched(timeline: Timeline, request: events.Request) -> list[StoredModel]:
+    held = timeline.history.kept_hashes
+    gone = {name for _, event in select(timeline.entries, events.Deleted) for name in event.models}
+    return [
+        StoredModel(
+            entry=entry.number,
+            hash=step.hash,
+            time=entry.time,
+            track=step.track,
+            state="held" if step.hash in held else "deleted" if step.hash in gone else "superseded",
+        )
+        for entry, step in select(timeline.entries, events.Round)
+        if timeline.touched(request, timeline.history.models[entry.number])
+    ]
+
+
+def request_facts(timeline: Timeline, request: events.Request) -> RequestFacts:
+    records = select(timeline.entries, events.Request)
+    revocations = select(timeline.entries, events.Revoked)
+    return RequestFacts(
+        id=request.id,
+        label=label_of(request),
+        names=request.names,
+        silos=request.silos,
+        source=request.source,
+        requested=request.time,
+        recorded=next((entry.time for entry, other in records if other.id == request.id), None),
+        method_asked=request.method,
+        accept_unverified=request.accept_unverified,
+        allow_missing=request.allow_missing,
+        erasure=timeline.erasure_of(request),
+        standing=timeline.standing(request),
+        made_exact_by=timeline.made_exact_by(request),
+        keys_revoked={key.silo: at.time for at, key in revocations if key.silo in request.silos},
+        models_touched=models_touched(timeline, request),
+    )
+
+
+def outside_copies(timeline: Timeline, requests: Sequence[events.Request]) -> Iterator[Copy]:
+    def describe(sent_at: int, model_number: int) -> dict[str, object]:
+        model = timeline.history.models[model_number]
+        inside = [request for request in requests if timeline.touched(request, model)]
+        erased = {label_of(r) for r in inside if (timeline.erasure_of(r) or sent_at) < sent_at}
+        return {
+            "time": timeline.time(sent_at),
+            "model": model.hash,
+            "holds": sorted(set(map(label_of, inside)) - erased),
+            "holds_after_erasure": sorted(erased),
+        }
+
+    for entry, export in select(timeline.entries, events.Exported):
+        place = {"kind": "export", "place": export.file, "not_asked": export.not_asked}
+        yield Copy.model_validate(place | describe(entry.number, export.model))
+    steps = select(timeline.entries, events.Step)
+    for silo in sorted({silo for request in requests for silo in request.silos}):
+        # A silo that did not answer may have received the model all the same.
+        sent = [
+            (entry.number, step.parent)
+            for entry, step in steps
+            if step.track == events.MAIN and (silo in step.silos or silo in step.missing)
+        ]
+        if sent:
+            yield Copy.model_validate({"kind": "leaver", "place": silo} | describe(*sent[-1]))
+
+
+def build_report(workspace: Workspace) -> Report:
+    """It only reads, so it works while another command does."""
+    waiting = unfinished(workspace)
+    timeline = Timeline(workspace.ledger.entries)
+    history, length = timeline.history, len(timeline.entries)
+    requests = list((history.requests | {request.id: request for request in waiting}).values())
+    leavers = {silo for request in requests for silo in request.silos}
+    # The lines as they were hashed. A writer may have added more since.
+    lines = workspace.ledger.path.read_bytes().split(b"\n")[:length]
+    return Report(
+        written=datetime.now(UTC),
+        key_fingerprint=fingerprint_of(signing_key(workspace.secret).public_key()),
+        created=timeline.time(0),
+        deployed=history.created.deployed,
+        architecture=history.created.blueprint.model,
+        model=history.current.hash,
+        rounds=history.current.rounds,
+        remaining_silos=sorted(history.silos.keys() - leavers),
+        requests=[request_facts(timeline, request) for request in requests],
+        erasures=[erasure_facts(timeline, number) for number in history.erasures],
+        since_last_erasure=work_until(timeline, length),
+        vanished_images={s: n for s, n in history.vanished.items() if n and s not in leavers},
+        outside_copies=list(outside_copies(timeline, requests)),
+        meanings=STANDINGS,
+        not_tested=NOT_TESTED,
+        ledger=[json.loads(line) for line in lines],
+    )

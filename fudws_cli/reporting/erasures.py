@@ -1,0 +1,78 @@
+"""One erasure: its tests, its effect on each silo and its deletions."""
+
+from datetime import datetime
+
+from fudws_cli.reporting.facts import Deletion, Effect, ErasureFacts, Estimate, ProbeTest
+from fudws_cli.reporting.timeline import Timeline, label_of, select
+from fudws_cli.reporting.work import work_until
+from fudws_core.audit.verdict import Z_ONCE, Z_REPEATED, Look, interval
+from fudws_core.protocol import Membership
+from server_app import events
+
+
+def estimate(test: Membership | None, z: float) -> Estimate | None:
+    if test is None:
+        return None
+    low, high = interval(test, z)
+    return Estimate(
+        auc=test.auc, low=max(0, low), high=min(1, high), probes=test.members, held_out=test.others
+    )
+
+
+def probe_test(look: Look, committed: bool) -> ProbeTest:
+    return ProbeTest(
+        control=estimate(look.before, Z_ONCE),
+        candidate=estimate(look.after, Z_REPEATED),
+        accuracy_before=look.accuracy_before,
+        accuracy_after=look.accuracy_after,
+        accuracy_tolerance=look.accuracy_tolerance,
+        had_signal=look.had_signal,
+        fell=look.fell,
+        at_chance=look.at_chance,
+        kept_accuracy=look.kept_accuracy,
+        passed=look.passed,
+        committed=committed,
+    )
+
+
+def deletions(timeline: Timeline, number: int) -> list[Deletion]:
+    """The deletion that follows a later erasure covers this one too."""
+    later = timeline.entries[number:]
+    confirmed: dict[str | None, datetime] = {}
+    for entry, _ in select(later, events.Deleted):
+        confirmed.setdefault(None, entry.time)
+    for entry, confirmation in select(later, events.Confirmed):
+        confirmed.setdefault(confirmation.silo, entry.time)
+    holders = [None, *timeline.remaining_at[number]]
+    return [Deletion(silo=holder, confirmed=confirmed.get(holder)) for holder in holders]
+
+
+def erasure_facts(timeline: Timeline, number: int) -> ErasureFacts:
+    history = timeline.history
+    erasure, work = history.erasures[number], work_until(timeline, number)
+    planned = work.methods_tried[-1] if work.methods_tried else erasure.method
+    return ErasureFacts(
+        entry=number,
+        time=timeline.time(number),
+        labels=[label_of(history.requests[notice.request]) for notice in erasure.notices],
+        method=erasure.method,
+        fell_back_from=None if planned == erasure.method else planned,
+        verdict=erasure.verdict,
+        model_before=history.models[erasure.before].hash,
+        model_after=history.models[erasure.model].hash,
+        work=work,
+        tests=[
+            probe_test(look, erasure.verdict != "exact" and look is erasure.looks[-1])
+            for look in erasure.looks
+        ],
+        effects=[
+            Effect(
+                silo=silo,
+                domain=history.silos[silo].domain,
+                before=history.scores[erasure.before].get(silo),
+                after=history.scores[erasure.model].get(silo),
+            )
+            for silo in timeline.remaining_at[number]
+        ],
+        deletions=deletions(timeline, number),
+    )

@@ -1,0 +1,160 @@
+"""What a report states. These are the keys of its JSON; docs/evidence.md describes them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from fudws_core.audit.verdict import Verdict
+from fudws_core.protocol import Record, Scores
+
+FORMAT = 1
+Standing = Literal["pending"] | Verdict
+
+
+class StoredModel(Record):
+    entry: int
+    hash: str
+    time: datetime
+    track: str
+    # "superseded": routinely removed, but no erasure has put that on record yet.
+    state: Literal["held", "superseded", "deleted"]
+
+
+class RequestFacts(Record):
+    id: str
+    label: str
+    names: list[str]
+    silos: list[str]
+    source: str
+    requested: datetime
+    # None while it waits in the inbox.
+    recorded: datetime | None
+    method_asked: str | None
+    accept_unverified: bool
+    allow_missing: bool
+    erasure: int | None
+    # Of the current model, so it can be better or worse than the erasure's verdict.
+    standing: Standing
+    made_exact_by: int | None
+    keys_revoked: dict[str, datetime]
+    models_touched: list[StoredModel]
+
+
+class Cost(Record):
+    rounds: int
+    silo_seconds: float
+    traffic_bytes: int
+
+
+class StandbyFacts(Record):
+    name: str
+    cost: Cost
+    storage_bytes: int | None
+    promoted: bool
+
+
+class Absence(Record):
+    silo: str
+    reason: str
+    steps: int
+
+
+class Remark(Record):
+    time: datetime
+    text: str
+
+
+class Work(Record):
+    """What was done between one erasure and the next, apart from ordinary training."""
+
+    started: datetime | None
+    # One for each attempt.
+    methods_tried: list[str]
+    notes: list[Remark]
+    missing: list[Absence]
+    cost: Cost
+    standbys: list[StandbyFacts]
+
+
+class Estimate(Record):
+    auc: float
+    low: float
+    high: float
+    probes: int
+    held_out: int
+
+
+class ProbeTest(Record):
+    control: Estimate | None
+    candidate: Estimate | None
+    accuracy_before: float | None
+    accuracy_after: float | None
+    accuracy_tolerance: float
+    had_signal: bool
+    fell: bool
+    at_chance: bool
+    kept_accuracy: bool
+    passed: bool
+    # False for a candidate that was thrown away.
+    committed: bool
+
+
+class Effect(Record):
+    silo: str
+    domain: str
+    before: Scores | None
+    after: Scores | None
+
+
+class Deletion(Record):
+    # None is the coordinator.
+    silo: str | None
+    confirmed: datetime | None
+
+
+class ErasureFacts(Record):
+    entry: int
+    time: datetime
+    labels: list[str]
+    method: str
+    fell_back_from: str | None
+    verdict: Verdict
+    model_before: str
+    model_after: str
+    work: Work
+    tests: list[ProbeTest]
+    effects: list[Effect]
+    deletions: list[Deletion]
+
+
+class Copy(Record):
+    """A model that has left the coordinator's control."""
+
+    kind: Literal["export", "leaver"]
+    # The file, or the silo.
+    place: str
+    time: datetime
+    model: str
+    # Labels of the requests whose images it learned from: with no erasure, or an inexact one.
+    holds: list[str]
+    holds_after_erasure: list[str]
+    not_asked: list[str] = []
+
+
+class Report(Record):
+    format: int = FORMAT
+    written: datetime
+    key_fingerprint: str
+    created: datetime
+    deployed: bool
+    architecture: str
+    model: str
+    rounds: int
+    remaining_silos: list[str]
+    requests: list[RequestFacts]
+    erasures: list[ErasureFacts]
+    since_last_erasure: Work
+    vanished_images: dict[str, int]
+    outside_copies: list[Copy]
+    meanings: dict[Standing, str]
+    not_tested: list[str]
+    ledger: list[dict[str, Any]]

@@ -1,0 +1,88 @@
+"""`fudws verify`: the leaver's own test of an export."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from fudws_cli.arguments import Json, SiloFolder, TrustCode
+from fudws_cli.terminal import say, show_table
+
+if TYPE_CHECKING:
+    from client_app.verification import Verification
+    from fudws_core.audit.leaver import Figure
+
+# 1 is an error and 2 is wrong usage.
+FAILED_EXIT = 3
+STYLES = {"passed": "bold green", "unverified": "bold yellow", "failed": "bold red"}
+
+
+def verify(
+    model: Annotated[Path, Argument(help="An export of the model from after you left.")],
+    silo: SiloFolder = Path(),
+    before: Annotated[
+        Path | None,
+        Option(metavar="EXPORT", help="The control; by default the last model that the silo got."),
+    ] = None,
+    data: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Your images, if they have moved or the silo's state is gone."),
+    ] = None,
+    split_is_random: Annotated[
+        bool, Option("--split-is-random", help="Your own train/test split was drawn at random.")
+    ] = False,
+    json_output: Json = False,
+    trust_code: TrustCode = False,
+) -> None:
+    """Test whether a model still remembers this silo's images. Nothing is sent."""
+    from fudws_core.policy import SiloHome
+
+    without_state = data and silo == Path() and not Path("silo.toml").exists()
+    home = None if without_state else SiloHome(silo)
+    from client_app.verification import exported, verify_at_silo, verify_on_folder
+
+    subject, control = exported(model, trust_code), exported(before, trust_code) if before else None
+    if home:
+        result = verify_at_silo(home, subject, control, data, split_is_random)
+    elif data:
+        result = verify_on_folder(data, subject, control, split_is_random)
+    if json_output:
+        print(result.model_dump_json(indent=2))
+    else:
+        show_verification(result)
+    if result.verdict == "failed":
+        raise Exit(FAILED_EXIT)
+
+
+def with_interval(figure: "Figure | None", form: str) -> str:
+    if figure is None:
+        return "needs 100 held-out images"
+    return f"{figure.value:{form}} ({figure.low:{form}} to {figure.high:{form}})"
+
+
+def show_verification(result: "Verification") -> None:
+    for name, side in (("Trained on", result.trained_on), ("Held out", result.held_out)):
+        say(f"{name}: {side.images:,} images of {side.patients:,} patients.")
+    named = (("Control", result.control), ("Model", result.model))
+    models = {name: found for name, found in named if found}
+    for name, found in models.items():
+        say(f"{name}: {found.file} (SHA-256 {found.sha256[:12]})")
+    if models:
+        show_table(
+            "Can it tell your training images from your held-out ones?",
+            ["", "AUC (chance: 0.5)", "True positives at 1% false (chance: 1%)", "Accuracy"],
+            (
+                [
+                    name,
+                    with_interval(found.auc, ".3f"),
+                    with_interval(found.true_positives_at_1_percent, ".1%"),
+                    f"{found.held_out_accuracy:.1%}",
+                ]
+                for name, found in models.items()
+            ),
+        )
+        say("90% intervals, by patient. An image without a patient id counts as a patient.", "dim")
+    for assumption in result.assumptions:
+        say(assumption, "yellow")
+    say(f"Verdict: {result.verdict}.", STYLES[result.verdict])
+    say(result.reason)
