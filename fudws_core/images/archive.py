@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from PIL import Image
 
-from fudws_core.images.listing import Decoded, Entry, Listing, stamp_of
+from fudws_core.images.listing import Decoded, Entry, Listing, patient_key, stamp_of
 from fudws_core.images.pixels import finish, room_for, to_8_bits
 from fudws_core.images.problems import Kind, Problem, Refused
 
@@ -27,14 +27,17 @@ def list_archive(path: Path) -> Listing:
         with _open_images(path) as (_, shape, dtype, _), np.load(path, allow_pickle=False) as npz:
             _check_images(shape, dtype)
             labels = _labels(npz["labels"], npz["classes"], shape[0])
-            test = npz.get("test")
+            test, patients = npz.get("test"), npz.get("patients", np.full(shape[0], ""))
     except DAMAGED as error:
         raise Refused(Kind.ARCHIVE, str(error)) from error
     if test is not None and (test.shape != shape[:1] or not np.isin(test, (0, 1)).all()):
         raise Refused(Kind.ARCHIVE, "test is not one boolean per image")
+    if patients.shape != shape[:1]:
+        raise Refused(Kind.ARCHIVE, "patients is not one id per image")
+    keys = [patient_key(str(patient)) for patient in patients.tolist()]
     held_out = [False] * len(labels) if test is None else test.astype(bool).tolist()
     entries = [
-        Entry(f"{path.name}[{row}]", label, stamp ^ row, held_out=held_out[row])
+        Entry(f"{path.name}[{row}]", label, stamp ^ row, keys[row], held_out=held_out[row])
         for row, label in enumerate(labels)
     ]
     return Listing(entries, split_given=test is not None, decode=partial(_decode, path))
