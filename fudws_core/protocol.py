@@ -98,7 +98,8 @@ class Result(Record):
     images: Count
     seconds: float = Field(ge=0)
     scores: Scores | None = None
-    measures: dict[str, float] = {}
+    # Lists come only from steps that a deployed silo refuses.
+    measures: dict[str, float | list[float]] = {}
 
 
 Refusal = Literal["withdrawn", "stale-ledger", "images", "not-allowed", "bad-task", "failed"]

@@ -34,7 +34,7 @@ class Site:
     store: Store
     erasures: int
     # Summary numbers for the coordinator.
-    measures: dict[str, float] = field(default_factory=dict)
+    measures: dict[str, float | list[float]] = field(default_factory=dict)
 
     @property
     def model(self) -> nn.Module:

@@ -10,6 +10,7 @@ from flwr.serverapp import Grid, ServerApp
 from fudws_core.errors import FudwsError, explain
 from fudws_core.settings import Settings
 from server_app import demo, operations
+from server_app.compare.operation import compare
 from server_app.create import create_from_data
 from server_app.exports import check_exportable, export
 from server_app.requests import submit, unfinished
@@ -27,6 +28,9 @@ def main(grid: Grid, context: Context) -> None:
     torch.set_num_threads(1)
     try:
         config, overrides = read_run_config(context.run_config)
+        if config.operation == "compare":
+            compare(grid, required(config.out, "out"))
+            return
         workspace = open_workspace(config, overrides)
         if config.operation not in ("init", "status"):
             operate(grid, workspace, config)

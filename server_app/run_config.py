@@ -27,7 +27,16 @@ def split_names(text: str) -> list[str]:
 
 class RunConfig(Options):
     operation: Literal[
-        "demo", "init", "train", "forget", "prepare", "evaluate", "contact", "status", "export"
+        "demo",
+        "init",
+        "train",
+        "forget",
+        "prepare",
+        "evaluate",
+        "contact",
+        "status",
+        "export",
+        "compare",
     ] = "demo"
     workspace: Path | None = None
     data: Path | None = None

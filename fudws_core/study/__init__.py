@@ -1,0 +1,1 @@
+"""What `fudws compare` measures, and how. A deployed silo refuses every step here."""

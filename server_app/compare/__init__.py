@@ -1,0 +1,1 @@
+"""The `compare` operation: every method on a disposable copy of one trained workspace."""

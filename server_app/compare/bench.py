@@ -1,0 +1,177 @@
+"""One seed's folder: the trained original, and a finished or half-finished run of each method."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from flwr.serverapp import Grid
+from pydantic import TypeAdapter
+
+from fudws_core.files import delete, write_atomically
+from fudws_core.methods.base import Model
+from fudws_core.methods.table import find_method
+from fudws_core.settings import Settings
+from fudws_core.study.bootstrap import Measured
+from fudws_core.study.records import Run, Trial
+from fudws_core.study.spec import Study
+from server_app import operations
+from server_app.compare.accounts import account_of_erasures, account_of_training
+from server_app.compare.copies import Copy, copy_workspace
+from server_app.compare.fingerprints import code_digest, digest, method_digest, training_digest
+from server_app.compare.silos import Deal
+from server_app.create import new_workspace
+from server_app.enrolment import enrol_simulated
+from server_app.requests import submit
+
+STEPS = "fudws_core.study.steps"
+Piece = TypeVar("Piece")
+
+
+def kept(path: Path, kind: Any, work: Callable[[], Piece]) -> Piece:
+    """Do `work`, unless an earlier run did."""
+    adapter = TypeAdapter(kind)
+    if not path.exists():
+        write_atomically(path, adapter.dump_json(work()))
+    return adapter.validate_json(path.read_bytes())
+
+
+class Bench:
+    def __init__(
+        self, grid: Grid, study: Study, seed: int, out: Path, tell: Callable[[str], None]
+    ) -> None:
+        self.grid, self.study, self.seed, self.tell = grid, study, seed, tell
+        self.deal = Deal(study, seed, out / "cache")
+        self.cast, self.settings = self.deal.cast, self.seeded(study.settings)
+        name = digest(self.deal.digest, training_digest(self.settings))
+        self.folder = out / f"seed-{seed}-{name}"
+        self.original = Specimen(self, "original", "", self.settings, self.folder / "original")
+        self._warm = False
+
+    def seeded(self, settings: Settings) -> Settings:
+        # Silos are handed their split, which would otherwise rule the probe test out.
+        random = settings.given_split_is_random or self.deal.split_is_random
+        changes = {"seed": self.seed, "given_split_is_random": random, "keep_standbys": False}
+        return settings.changed(changes)
+
+    def specimen(self, title: str, method: str, settings: Settings) -> "Specimen":
+        find_method(method)
+        settings, study = self.seeded(settings), self.study
+        name = digest(method_digest(method, settings), study.requests, study.accept_unverified)
+        readable = re.sub(r"[^\w-]+", "-", method.rpartition(".")[2])[:60]
+        return Specimen(self, title, method, settings, self.folder / f"{readable}-{name}")
+
+    def create_original(self, folder: Path) -> None:
+        with new_workspace(folder, self.settings, self.deal.classes, deployed=False) as workspace:
+            for silo, share in self.deal.shares.items():
+                images = self.folder / "images" / f"{silo}.npz"
+                write_atomically(images, self.deal.archive(silo))
+                enrol_simulated(workspace, silo, share.domain, images)
+
+    def warm_up(self, copy: Copy) -> None:
+        if not self._warm:
+            copy.ask(f"{STEPS}:WARM_UP", [(list(self.deal.shares), {})])
+            self._warm = True
+
+
+@dataclass
+class Specimen:
+    """The original, or what one method made of it. Each piece is worked out once and kept."""
+
+    bench: Bench
+    title: str
+    # Empty for the original.
+    method: str
+    settings: Settings
+    folder: Path
+
+    def _open(self, folder: Path, what: str = "") -> Copy:
+        bench = self.bench
+        prefix = f"Seed {bench.seed}, {self.title}{what}"
+        bench.tell(prefix)
+        return Copy(folder, self.settings, bench.grid, lambda text: bench.tell(f"{prefix}\t{text}"))
+
+    @cached_property
+    def workspace(self) -> Copy:
+        """After the training or the erasures, which pick up where a kill left them."""
+        folder, bench = self.folder / "workspace", self.bench
+        if not (folder / "ledger.jsonl").exists():
+            if self.method:
+                copy_workspace(bench.original.workspace.folder, folder)
+            else:
+                bench.create_original(folder)
+        copy = self._open(folder)
+        with copy.writing():
+            (self._erase if self.method else self._train)(copy)
+        return copy
+
+    def _train(self, copy: Copy) -> None:
+        if copy.history.current.rounds < self.settings.rounds:
+            self.bench.warm_up(copy)
+            operations.train(copy.strategy, None)
+
+    def _erase(self, copy: Copy) -> None:
+        study = self.bench.study
+        for names in study.requests[len(copy.history.erasures) :]:
+            self.bench.warm_up(copy)
+            if self.method == "standby" and not copy.history.pending:
+                operations.prepare(copy.strategy, names)
+            submit(copy, names, method=self.method, accept_unverified=study.accept_unverified)
+            operations.forget(copy.strategy)
+
+    def _measure(
+        self, copy: Copy, model: Model | None = None, everything: bool = False
+    ) -> Measured:
+        cast = self.bench.cast
+        leavers = dict.fromkeys(["training", "statistics", *cast.triggers], 1.0)
+        others = {"training": 1.0} if everything else {}
+        groups = [(cast.leaver_silos, leavers), (cast.remaining_silos, others)]
+        return copy.ask(f"{STEPS}:MEASURE", groups, model)
+
+    def _measured(self, name: str, work: Callable[[], Piece], kind: Any = Measured) -> Piece:
+        return kept(self.folder / f"{name}-{code_digest([STEPS])}.json", kind, work)
+
+    def final(self) -> Measured:
+        return self._measured("final", lambda: self._measure(self.workspace))
+
+    def run(self) -> Run:
+        def account() -> Run:
+            if self.method:
+                return account_of_erasures(self.workspace, self.method)
+            # The last model's scores, should a kill have come just before them.
+            self._measure(self.workspace)
+            return account_of_training(self.workspace, self.bench.cast.remaining_silos)
+
+        return kept(self.folder / "run.json", Run, account)
+
+    def _after_more_rounds(self) -> Measured:
+        folder, rounds = self.folder / "durability", self.bench.study.durability_rounds
+        delete(folder)
+        copy_workspace(self.workspace.folder, folder)
+        copy = self._open(folder, ", durability")
+        with copy.writing():
+            operations.train(copy.strategy, rounds)
+            measured = self._measure(copy)
+        delete(folder)
+        return measured
+
+    def _relearned(self) -> Measured:
+        return self.workspace.ask(f"{STEPS}:RELEARN", [(self.bench.cast.leaver_silos, {})])
+
+    def _last_rounds(self) -> list[Measured]:
+        copy = self.workspace
+        return [self._measure(copy, model, everything=True) for model in copy.last_models()]
+
+    def trial(self) -> Trial:
+        study = self.bench.study
+        trial = Trial(self.bench.seed, self.run(), self.final())
+        if study.wants("relearning"):
+            trial.relearning = self._measured("relearning", self._relearned)
+        if self.method and study.wants("durability"):
+            name = f"durability-{study.durability_rounds}"
+            trial.durability = self._measured(name, self._after_more_rounds)
+        if self.method and study.wants("last-rounds"):
+            trial.last_rounds = self._measured("last-rounds", self._last_rounds, list[Measured])
+        return trial
