@@ -8,12 +8,14 @@ import typer
 
 from fudws_cli.check import check
 from fudws_cli.compare.command import compare
+from fudws_cli.coordinator.commands import add, list_silos, renew, serve
 from fudws_cli.demo import demo, demo_data
 from fudws_cli.export import export
 from fudws_cli.forget import forget, retrain
 from fudws_cli.init import init
 from fudws_cli.predict import predict
 from fudws_cli.report import check_report, report
+from fudws_cli.silo.commands import approve, doctor, keygen, run, withdraw
 from fudws_cli.status import status
 from fudws_cli.terminal import messages
 from fudws_cli.train import prepare, train
@@ -52,8 +54,17 @@ for command in (
     check,
     verify,
     compare,
+    serve,
+    renew,
+    withdraw,
 ):
     app.command()(command)
+
+silo = typer.Typer(help="Enrol silos, or be one.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(silo, name="silo")
+silo.command("list")(list_silos)
+for silo_command in (add, keygen, approve, doctor, run):
+    silo.command()(silo_command)
 
 
 def main() -> None:

@@ -1,20 +1,20 @@
 """One operation as one Flower run, with its progress on screen."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from fudws_cli.bundle import bundle
+from fudws_cli.coordinator.fleet import fleet_for_command
 from fudws_cli.progress import LedgerProgress
 from fudws_cli.superlink import Link, simulation
 from fudws_core.settings import kebab
 from server_app.workspace import Workspace
 
 
-@contextmanager
-def link_for(workspace: Workspace) -> Iterator[Link]:
-    with simulation(len(workspace.history.silos), workspace.folder / "flower.log") as link:
-        yield link
+def link_for(workspace: Workspace) -> AbstractContextManager[Link]:
+    if workspace.deployed:
+        return fleet_for_command(workspace)
+    return simulation(len(workspace.history.silos), workspace.folder / "flower.log")
 
 
 def run(workspace: Workspace, operation: str, **arguments: Any) -> None:

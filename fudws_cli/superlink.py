@@ -18,6 +18,8 @@ from server_app.run_config import ERROR_MARK
 
 START_SECONDS = 120
 POLL_SECONDS = 0.2
+CARRY_ON = "Run the command again to carry on from the last finished round."
+LINK_STOPPED = f"The SuperLink has stopped. {CARRY_ON}"
 
 
 class Link:
@@ -59,6 +61,11 @@ class Link:
 
     def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
         """Wait for the run's end, and raise if it failed. If we stop first, so does the run."""
+        self.wait_for(run, tick, server_app_lives=lambda: True)
+
+    def wait_for(
+        self, run: int, tick: Callable[[], object], server_app_lives: Callable[[], bool]
+    ) -> None:
         import httpx
         from flwr.proto.control_pb2 import ListRunsRequest, StopRunRequest
 
@@ -66,13 +73,13 @@ class Link:
         try:
             while status is None or status.status != "finished":
                 time.sleep(POLL_SECONDS)
+                lived = server_app_lives()
                 status = self.api.ListRuns(ListRunsRequest(run_id=run)).run_dict[run].status
                 tick()
+                if not lived and status.status != "finished":
+                    raise FudwsError(f"The ServerApp was killed. {CARRY_ON}")
         except httpx.HTTPError:
-            raise FudwsError(
-                "The SuperLink has stopped. Run the command again to carry on from the last "
-                "finished round."
-            ) from None
+            raise FudwsError(LINK_STOPPED) from None
         finally:
             if status is None or status.status != "finished":
                 with suppress(httpx.HTTPError):
@@ -82,8 +89,7 @@ class Link:
             raise FudwsError(
                 message
                 if mark
-                else f"The Flower run ended as '{status.sub_status}': {status.details}\n"
-                "Run the command again to carry on from the last finished round."
+                else f"The Flower run ended as '{status.sub_status}': {status.details}\n{CARRY_ON}"
             )
 
 
@@ -98,7 +104,9 @@ def own_superlink(
     environment = flower_environment(
         FLWR_HOME=scratch,
         RAY_TMPDIR=scratch,
-        FLWR_SUPEREXEC_TASK_POLL_INTERVAL="0.1" if simulated_silos else "0.5",
+        FLWR_SUPEREXEC_TASK_POLL_INTERVAL="0.1",
+        # At INFO a long-lived SuperLink would log every call.
+        FLWR_LOG_LEVEL="INFO" if simulated_silos else "WARNING",
         no_proxy="127.0.0.1,localhost",
     )
     command = ["flower-superlink", "--host", "127.0.0.1", "--port", str(port), *arguments]

@@ -1,16 +1,43 @@
 """A silo's own rules, `silo.toml`. No message can change them."""
 
 from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
 
+from pydantic import Field, field_validator
+
+from fudws_core.addresses import parse_address
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.settings import Options, setting
+
+BundleHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Policy(Options):
     images: str = setting(..., "The only folder, manifest or .npz file that this silo reads.")
     state: str = setting("state", "Where it keeps its image cache, models and log.")
     allowed_models: list[str] = setting([], "module:factory models that it may import.")
+    address: str = setting("", "The coordinator, as HOST:PORT. A simulated silo has none.")
+    proxy: str = setting(
+        "", "An HTTP proxy, as http://[USER:PASSWORD@]HOST:PORT. Empty follows https_proxy."
+    )
+    approved_bundles: list[BundleHash] = setting(
+        [], "SHA-256 of each app bundle that may run here. `fudws silo approve` adds one."
+    )
+
+    @field_validator("address")
+    @classmethod
+    def must_be_an_address(cls, text: str) -> str:
+        return text and str(parse_address(text))
+
+    @field_validator("proxy")
+    @classmethod
+    def must_be_an_http_proxy(cls, text: str) -> str:
+        url = urlsplit(text)
+        if text and not (url.scheme == "http" and url.hostname and url.port):
+            raise ValueError("write http://HOST:PORT or http://USER:PASSWORD@HOST:PORT")
+        return text
 
 
 class SiloHome:
@@ -29,6 +56,11 @@ class SiloHome:
         self.log = self.state / "log.jsonl"
         self.lock = self.state / "lock"
         self.withdrawn = self.state / "withdrawn"
+        # Touched whenever the coordinator answers, for a health check to look at.
+        self.connected = self.state / "connected"
+        self.key = folder / "silo.key"
+        self.public_key = folder / "silo.pub"
+        self.ca = folder / "ca.crt"
 
     @classmethod
     def create(cls, folder: Path, policy: Policy) -> "SiloHome":

@@ -9,6 +9,8 @@ from fudws_core.files import write_atomically
 from fudws_core.protocol import Record
 from server_app.workspace import Workspace
 
+NOT_APPROVED = "has not approved this app bundle (`fudws silo approve`)"
+
 
 class Contact(Record):
     time: datetime

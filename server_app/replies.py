@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 
 from fudws_core.protocol import Refusal, Reply, Task
 from fudws_core.weights import Weights, fault_in, unpack
+from server_app.contacts import NOT_APPROVED
 
-NOT_APPROVED = "has not approved this app bundle (`fudws silo approve`)"
 REFUSALS: dict[Refusal, str] = {
     "withdrawn": "has withdrawn",
     "stale-ledger": "remembers an erasure that this workspace did not issue",

@@ -14,7 +14,7 @@ from fudws_core.methods.base import Model, Update
 from fudws_core.protocol import Reply, Task
 from fudws_core.weights import Weights, add, average, fault_in, halve, pack, unpack
 from server_app import events
-from server_app.contacts import note_contacts
+from server_app.contacts import NOT_APPROVED, note_contacts
 from server_app.erasure import seal
 from server_app.plans import Plan
 from server_app.replies import Answer, Spool, read_answer
@@ -161,7 +161,8 @@ class UnlearningStrategy(Strategy):
             if answer.reply:
                 self._heed(task.silo, answer.reply)
         if self.workspace.deployed:
-            note_contacts(self.workspace, {silo: a.problem for silo, a in answers.items()})
+            heard = {s: a for s, a in answers.items() if a.reply or a.problem == NOT_APPROVED}
+            note_contacts(self.workspace, {silo: a.problem for silo, a in heard.items()})
         self.look_for_requests()
         return answers
 

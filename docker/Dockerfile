@@ -1,0 +1,27 @@
+# One image for the coordinator and the silos. Build it from the repository's root:
+#   docker build -f docker/Dockerfile -t fudws:0.1.0 --build-arg TORCH_BACKEND=cpu .
+ARG BASE_IMAGE=python:3.11-slim
+FROM ${BASE_IMAGE}
+
+# "cpu" leaves out CUDA, which is several gigabytes. Empty is torch's default build.
+ARG TORCH_BACKEND=""
+# A silo needs none, the coordinator "reports", and the demonstration "demo".
+ARG EXTRAS=""
+ENV PATH=/opt/fudws/bin:$PATH VIRTUAL_ENV=/opt/fudws UV_NO_CACHE=1 HOME=/tmp FUDWS_SILO=/silo
+
+COPY pyproject.toml docker/constraints.txt /source/
+# New volumes take their owner from these folders.
+RUN python3 -m venv /opt/fudws \
+    && pip install --no-cache-dir --constraint /source/constraints.txt uv \
+    && uv pip install --compile-bytecode --constraints /source/constraints.txt \
+        --requirements /source/pyproject.toml \
+        ${EXTRAS:+--extra "$EXTRAS"} ${TORCH_BACKEND:+--torch-backend "$TORCH_BACKEND"} \
+    && useradd --uid 10001 --home-dir /tmp fudws \
+    && install -d -o fudws -g fudws -m 700 /workspace /silo /images
+
+COPY . /source/
+RUN uv pip install --no-deps /source \
+    && python -m compileall -q /opt/fudws/lib/*/site-packages/fudws_*/ /opt/fudws/lib/*/site-packages/*_app/
+
+USER fudws
+ENTRYPOINT ["fudws"]

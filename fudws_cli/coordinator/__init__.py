@@ -1,0 +1,1 @@
+"""What the operator of a deployed federation runs: certificates, enrolment and the SuperLink."""

@@ -1,0 +1,106 @@
+"""`fudws serve`, `fudws renew`, `fudws silo add` and `fudws silo list`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fudws_cli.arguments import Json, WorkspaceFolder
+from fudws_cli.terminal import say
+from fudws_core.errors import FudwsError
+
+
+def serve(
+    folder: WorkspaceFolder,
+    contact_every: Annotated[
+        int, Option(min=1, help="Seconds between asking the silos about withdrawals.")
+    ] = 300,
+) -> None:
+    """Keep the silos of a deployed federation connected, until stopped."""
+    from fudws_cli.coordinator.deployment import Deployment
+    from fudws_cli.coordinator.service import Service
+    from server_app.workspace import Workspace
+
+    workspace = Workspace(folder)
+    Deployment.of(workspace)
+    Service(workspace, contact_every).run()
+
+
+def renew(
+    folder: WorkspaceFolder,
+    address: Annotated[
+        list[str] | None, Option(metavar="HOST[:PORT]", help="Another name to carry. Repeatable.")
+    ] = None,
+) -> None:
+    """Give the coordinator a new certificate. No silo needs to do anything."""
+    from fudws_cli.coordinator.certificates import Certificates
+    from fudws_cli.coordinator.deployment import Deployment
+    from server_app.workspace import Workspace
+
+    workspace = Workspace(folder)
+    deployment, certificates = Deployment.of(workspace), Certificates(workspace.folder)
+    deployment = deployment.changed({"addresses": deployment.addresses + (address or [])})
+    deployment.save(workspace)
+    certificates.issue(deployment.dialled)
+    hosts = ", ".join(dict.fromkeys(address.host for address in deployment.dialled))
+    say(f"The certificate for {hosts} lasts until {certificates.expiry:%Y-%m-%d}.")
+    say("`fudws serve` takes it up when no command is running.")
+
+
+def add(
+    folder: WorkspaceFolder,
+    name: str,
+    domain: Annotated[str | None, Option(help="Default: the silo's name.")] = None,
+    public_key: Annotated[
+        Path | None, Option(help="The silo.pub that the silo sent. Replaces any earlier key.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="Where the kit goes. Default: WORKSPACE/kits/NAME.")
+    ] = None,
+    data: Annotated[Path | None, Option(help="Simulation: the silo's images.")] = None,
+) -> None:
+    """Write a silo's kit and enrol its key, or add a simulated silo."""
+    from fudws_cli.coordinator.enrolment import enrol, invite, settle_domain
+    from fudws_cli.coordinator.kit import write_kit
+    from fudws_cli.keys import fingerprint, read_public_key
+    from server_app.enrolment import enrol_simulated
+    from server_app.workspace import Workspace
+
+    workspace = Workspace(folder)
+    if workspace.deployed and data:
+        raise FudwsError("A deployed silo says itself where its images are. Leave out --data.")
+    if not workspace.deployed and (public_key or out or not data):
+        raise FudwsError("A simulated silo needs --data, and has no key or kit.")
+    if out and out.exists() and any(out.iterdir()) and not (out / "silo.toml").exists():
+        raise FudwsError(f"{out} holds other files. Give the kit a folder of its own.")
+    key = public_key and read_public_key(public_key)
+    with workspace.commanding(), workspace.writing():
+        if data:
+            enrol_simulated(workspace, name, name if domain is None else domain, data)
+            say(f"Silo '{name}' takes part from the next round.")
+            return
+        domain = settle_domain(workspace, name, domain)
+        former = workspace.history.silos.get(name)
+        if key:
+            enrol(workspace, name, domain, key)
+        elif not former:
+            invite(workspace, name, domain)
+    write_kit(workspace, name, kit := out or workspace.folder / "kits" / name)
+    say(f"The kit of silo '{name}', in domain '{domain}', is {kit}.")
+    if key:
+        replaced = " Its former key is revoked." if former and former.public_key != key else ""
+        say(f"Enrolled key {fingerprint(key)}. Check that with the silo.{replaced}")
+    elif not former:
+        say("Send it to the silo. When its silo.pub comes back, run this again with --public-key.")
+
+
+def list_silos(folder: WorkspaceFolder, json_output: Json = False) -> None:
+    """Show each silo's last contact and approval, and the certificate's expiry."""
+    from fudws_cli.coordinator.listing import read_listing, show_listing
+    from server_app.workspace import Workspace
+
+    listing = read_listing(Workspace(folder))
+    if json_output:
+        print(listing.model_dump_json(indent=2))
+    else:
+        show_listing(listing)

@@ -1,0 +1,127 @@
+"""The long-running coordinator: keeps a SuperLink up, and asks the silos how things stand."""
+
+import math
+import time
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from typing import NoReturn
+
+import httpx
+
+from fudws_cli.bundle import bundle, bundle_hash
+from fudws_cli.coordinator.certificates import Certificates
+from fudws_cli.coordinator.deployment import Deployment
+from fudws_cli.coordinator.fleet import Fleet, access_file, is_held, own_fleet, serving, turn
+from fudws_cli.terminal import say
+from fudws_core.errors import FudwsError, explain
+from fudws_core.files import delete, write_atomically
+from server_app.requests import unfinished
+from server_app.workspace import Busy, Workspace
+
+TICK_SECONDS = 1
+
+
+class GiveWay(Exception):
+    """An operator's command wants the workspace, and will ask the silos itself."""
+
+
+def tell(text: str, style: str | None = None) -> None:
+    say(f"{datetime.now():%Y-%m-%d %H:%M:%S} {text}", style)
+
+
+class Service:
+    def __init__(self, workspace: Workspace, contact_every: float) -> None:
+        self.workspace, self.contact_every = workspace, contact_every
+        self.certificates = Certificates(workspace.folder)
+        self.last_contact = -math.inf
+        # Nodes and the latest erasure, as they were at the last contact.
+        self.asked: set[tuple[int, int]] = set()
+        self.announced: set[str] = set()
+        self.complaint = ""
+
+    def run(self) -> NoReturn:
+        if is_held(serving(self.workspace, 2)):
+            raise FudwsError(f"`fudws serve` is running on {self.workspace.folder} already.")
+        with serving(self.workspace, 2):
+            while True:
+                self.run_superlink()
+
+    def run_superlink(self) -> None:
+        """Until it dies, or must take up a new certificate."""
+        workspace = self.workspace
+        delete(access_file(workspace))
+        if is_held(turn(workspace, 0)):
+            tell("Waiting for the command that is running to end.")
+        with ExitStack() as stack:
+            with turn(workspace, patience=-1):
+                fleet = stack.enter_context(own_fleet(workspace))
+                stack.callback(delete, access_file(workspace))
+                write_atomically(access_file(workspace), fleet.access.model_dump_json().encode())
+                self.started_with = self.configuration()
+            fleet.log = workspace.folder / "contact.log"
+            tell(f"Listening on {Deployment.of(workspace).bound}. App bundle: {bundle_hash()}")
+            while True:
+                with suppress(Busy), turn(workspace, 0):
+                    if not self.tick(fleet):
+                        # Within the turn, so that no command starts on it meanwhile.
+                        return stack.close()
+                time.sleep(TICK_SECONDS)
+
+    def configuration(self) -> tuple[Deployment, bytes]:
+        deployment = Deployment.of(self.workspace)
+        self.certificates.renew_if_due(deployment.dialled)
+        return deployment, self.certificates.server.read_bytes()
+
+    def tick(self, fleet: Fleet) -> bool:
+        """Returns whether this SuperLink is to stay."""
+        try:
+            fleet.tidy()
+            self.give_way()
+            if self.configuration() != self.started_with:
+                tell("Restarting the SuperLink with its new certificate or address.")
+                return False
+            self.contact_if_due(fleet)
+            self.announce_requests()
+        except GiveWay:
+            pass
+        except httpx.HTTPError:
+            tell("The SuperLink has stopped. Starting another.", "yellow")
+            return False
+        except (FudwsError, OSError) as error:
+            # A full disk or a mistyped setting can be put right while the silos stay connected.
+            if explain(error) != self.complaint:
+                self.complaint = explain(error)
+                tell(f"Cannot ask the silos about withdrawals: {self.complaint}", "red")
+        return True
+
+    def give_way(self) -> None:
+        if is_held(self.workspace.commanding(0)):
+            raise GiveWay
+
+    def contact_if_due(self, fleet: Fleet) -> None:
+        """Regularly, and at once when a silo returns or an erasure awaits confirmation."""
+        history = self.workspace.history
+        online = {(node, history.last_erasure) for node in fleet.online()}
+        overdue = time.monotonic() - self.last_contact > self.contact_every
+        self.asked &= online
+        if online and (overdue or online - self.asked):
+            self.workspace.read_settings()
+            before = self.asked, self.last_contact
+            self.asked, self.last_contact = online, time.monotonic()
+            config = {"operation": "contact", "workspace": str(self.workspace.folder)}
+            try:
+                fleet.follow(fleet.start(bundle(), config), self.give_way)
+            except GiveWay:
+                self.asked, self.last_contact = before
+                raise
+            self.complaint = ""
+
+    def announce_requests(self) -> None:
+        for request in unfinished(self.workspace):
+            if request.id not in self.announced and request.source != "operator":
+                self.announced.add(request.id)
+                tell(
+                    f"NOT yet forgotten: {', '.join(request.names) or 'vanished images'}. Carry "
+                    "that out with `fudws train WORKSPACE --rounds 0`.",
+                    "bold red",
+                )

@@ -1,0 +1,114 @@
+"""`fudws silo keygen`, `approve`, `doctor` and `run`, and `fudws withdraw`."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from fudws_cli.arguments import Json, SiloFolder, Yes
+from fudws_cli.terminal import say
+from fudws_core.errors import FudwsError
+
+
+def keygen(
+    folder: SiloFolder = Path(),
+    replace: Annotated[bool, Option("--replace", help="Overwrite the present key.")] = False,
+) -> None:
+    """Make this silo's key. Only its public half goes to the operator."""
+    from fudws_cli.keys import fingerprint, make_silo_key, read_public_key
+    from fudws_core.policy import SiloHome
+
+    home = SiloHome(folder)
+    if home.key.exists() and not replace:
+        raise FudwsError(f"{home.key} exists. --replace makes another, which needs enrolling.")
+    make_silo_key(home)
+    say(f"Send {home.public_key} to the operator. {home.key} must never leave this silo.")
+    say(f"Fingerprint: {fingerprint(read_public_key(home.public_key))}")
+
+
+def approve(
+    digest: Annotated[
+        str | None,
+        Argument(metavar="[HASH]", help="Default: the bundle of the fudws installed here."),
+    ] = None,
+    folder: SiloFolder = Path(),
+    remove: Annotated[bool, Option("--remove", help="Take the approval back.")] = False,
+) -> None:
+    """Let an app bundle run on this silo's images."""
+    from fudws_cli.bundle import bundle_hash
+    from fudws_core.policy import SiloHome
+
+    policy, digest = SiloHome(folder).policy, (digest or bundle_hash()).lower()
+    if len(digest) != 64 or set(digest) - set("0123456789abcdef"):
+        raise FudwsError(f"{digest!r} is no bundle hash. Give all 64 hexadecimal digits.")
+    if remove and digest not in policy.approved_bundles:
+        raise FudwsError(f"{digest} is not approved. silo.toml lists the bundles that are.")
+    others = [other for other in policy.approved_bundles if other != digest]
+    approved = others if remove else [*others, digest]
+    SiloHome.create(folder, policy.changed({"approved_bundles": approved}))
+    say(f"{'No longer approved' if remove else 'Approved'}: {digest}")
+
+
+def doctor(folder: SiloFolder = Path(), json_output: Json = False) -> None:
+    """Find out what keeps this silo from working."""
+    from fudws_cli.silo.doctor import examine
+    from fudws_core.policy import SiloHome
+
+    findings = []
+    for finding in examine(SiloHome(folder)):
+        findings.append(finding)
+        if not json_output:
+            mark, style = ("ok   ", None) if finding.passed else ("WRONG", "red")
+            say(f"{mark} {finding.check}: {finding.detail}", style)
+    if json_output:
+        print(json.dumps([finding.model_dump() for finding in findings], indent=2))
+    if not all(finding.passed for finding in findings):
+        raise typer.Exit(1)
+
+
+def run(folder: SiloFolder = Path()) -> None:
+    """Dial the coordinator and answer it, until stopped."""
+    from filelock import FileLock, Timeout
+
+    from fudws_cli.keys import read_silo_key
+    from fudws_cli.silo.route import Route
+    from fudws_core.policy import SiloHome
+
+    home = SiloHome(folder.resolve())
+    route = Route.of(home)
+    read_silo_key(home)
+    home.state.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        running = FileLock(home.state / "run.lock").acquire(timeout=5)
+    except Timeout:
+        raise FudwsError(f"The silo in {home.folder} is running already.") from None
+    with running:
+        say(f"Dialling {route.address}. Every request and reply goes to {home.log}.")
+        if not home.policy.approved_bundles:
+            say("No app bundle will run until `fudws silo approve` approves one.", "yellow")
+        # Lets a library look for a GPU on import without starting CUDA before the fork.
+        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+        from fudws_cli.silo.supervisor import supervise
+
+        supervise(home, route)
+
+
+def withdraw(folder: SiloFolder = Path(), yes: Yes = False) -> None:
+    """Stop all use of this silo's images now, and ask to be forgotten."""
+    from client_app.state import SiloState
+    from fudws_core.policy import SiloHome
+
+    home = SiloHome(folder)
+    if sys.stdin.isatty() and not yes:
+        typer.confirm("Leave the federation for good?", abort=True)
+    SiloState(home).withdraw()
+    say("Withdrawn. No task will read this silo's images again, and its image cache is deleted.")
+    say(
+        "The model has NOT forgotten them yet. The coordinator takes this as a request at its next "
+        "contact, so leave the silo running until the operator confirms the erasure.",
+        "yellow",
+    )

@@ -1,0 +1,76 @@
+"""Flower's SuperNode, in a process of its own. It carries messages, and runs no app."""
+
+import multiprocessing
+import os
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from flwr.supernode.cli.flower_supernode import flower_supernode
+
+from fudws_cli.patches import NodeLoop, tune_connection
+from fudws_cli.processes import free_port
+from fudws_cli.silo.route import Route
+from fudws_core.files import write_atomically
+from fudws_core.policy import SiloHome
+
+TASK, NEWER_TASK = "task", "newer task"
+GOODBYE_SECONDS = 5
+
+
+def fork(work: Callable[[Connection], None]) -> tuple[BaseProcess, Connection]:
+    """Run `work` in a child that has our imports and ends with us. Returns what it sends."""
+
+    def end_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    def main() -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=end_with_parent, daemon=True).start()
+        work(sender)
+
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.get_context("fork").Process(target=main)
+    process.start()
+    sender.close()
+    return process, receiver
+
+
+class Node:
+    """`news` gives TASK and NEWER_TASK, and raises EOFError once the SuperNode has ended."""
+
+    def __init__(self, home: SiloHome, route: Route, scratch: Path) -> None:
+        self.home, self.route, self.secret_file = home, route, scratch / "secret"
+        self.port, self.secret = free_port(), secrets.token_hex()
+        write_atomically(self.secret_file, self.secret.encode())
+        self.process, self.news = fork(self._run)
+
+    def _run(self, news: Connection) -> None:
+        tune_connection(self.route.open_channel)
+        NodeLoop(self.home.connected.touch, lambda: news.send(TASK), lambda: news.send(NEWER_TASK))
+        sys.argv = [
+            "flower-supernode",
+            f"--superlink={self.route.address}",
+            f"--root-certificates={self.home.ca}",
+            f"--auth-supernode-private-key={self.home.key}",
+            "--host=127.0.0.1",
+            f"--port={self.port}",
+            "--isolation=process",
+            f"--superexec-auth-secret-file={self.secret_file}",
+        ]
+        flower_supernode()
+
+    def close(self) -> None:
+        """A SuperNode that says goodbye may return at once, and a killed one only when missed."""
+        self.process.terminate()
+        self.process.join(GOODBYE_SECONDS)
+        self.process.kill()
+        self.process.join()
+        self.news.close()

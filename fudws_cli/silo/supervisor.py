@@ -1,0 +1,49 @@
+"""A running silo: keeps a SuperNode alive for ever, and carries out the tasks that it brings."""
+
+import gc
+import importlib
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NoReturn
+
+import httpx
+from flwr.supercore.inflatable.inflatable_utils import ObjectPullError, ObjectPushError
+
+from fudws_cli.patches import shorten_pull_backoff
+from fudws_cli.silo.executor import carry_out_task
+from fudws_cli.silo.node import TASK, Node
+from fudws_cli.silo.route import Route, ignore_proxy_variables
+from fudws_cli.terminal import say
+from fudws_core.policy import SiloHome
+
+# What tasks would otherwise import, each for itself. An optimiser imports torch._dynamo.
+IMPORTED_LATE = ("torchvision", "timm", "torch._dynamo")
+RESTART_SECONDS = 1
+# A SuperNode that ends this soon was turned away, and the next is likely to be.
+TURNED_AWAY_SECONDS = 4
+
+
+def supervise(home: SiloHome, route: Route) -> NoReturn:
+    ignore_proxy_variables()
+    shorten_pull_backoff()
+    for name in IMPORTED_LATE:
+        importlib.import_module(name)
+    # The collector would otherwise touch, and so copy, all of this in every child.
+    gc.freeze()
+    with tempfile.TemporaryDirectory(prefix="fudws-") as scratch:
+        while True:
+            started = time.monotonic()
+            with closing(Node(home, route, Path(scratch))) as node:
+                serve_tasks(node, Path(scratch))
+            say("The SuperNode starts again. If this keeps happening, run `fudws silo doctor`.")
+            time.sleep(max(RESTART_SECONDS, started + TURNED_AWAY_SECONDS - time.monotonic()))
+
+
+def serve_tasks(node: Node, scratch: Path) -> None:
+    """Until the SuperNode ends or stops answering."""
+    with suppress(EOFError, httpx.HTTPError, ObjectPullError, ObjectPushError):
+        while True:
+            if node.news.recv() == TASK:
+                carry_out_task(node, scratch)

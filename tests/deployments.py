@@ -1,0 +1,102 @@
+"""A deployed federation on loopback, without Docker: real processes, TLS and keys.
+
+with deployed(folder, {"north": folder / "north.npz", ...}, CLASSES) as federation:
+    fudws("train", federation.folder)
+"""
+
+import json
+import subprocess
+import time
+from contextlib import contextmanager
+
+from federations import FUDWS
+
+from fudws_cli.coordinator.commands import add
+from fudws_cli.init import init_deployed
+from fudws_cli.processes import free_port
+from fudws_cli.silo.commands import approve, keygen
+from fudws_core.policy import SiloHome
+from fudws_core.settings import Settings
+from server_app.contacts import read_contacts
+from server_app.workspace import Workspace
+
+TINY = {"image_size": 8, "rounds": 3, "recovery_rounds": 2, "threads": 1}
+
+
+def eventually(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.1)
+    return result
+
+
+class Deployment:
+    """Making one starts nothing. Each process writes to `root`/NAME.log."""
+
+    def __init__(self, root, classes, settings=TINY):
+        self.root, self.folder = root, root / "workspace"
+        self.address, self.processes = f"localhost:{free_port()}", {}
+        init_deployed(self.folder, Settings().changed(settings), classes, [self.address])
+
+    @property
+    def workspace(self):
+        return Workspace(self.folder)
+
+    def home(self, silo):
+        return SiloHome(self.root / silo)
+
+    def set_policy(self, silo, **changes):
+        SiloHome.create(self.root / silo, self.home(silo).policy.changed(changes))
+
+    def invite(self, silo, images, domain=None):
+        """Everything short of enrolling the key."""
+        add(self.folder, silo, domain, out=self.root / silo)
+        self.set_policy(silo, images=str(images))
+        keygen(self.root / silo)
+        approve(folder=self.root / silo)
+
+    def enrol(self, silo, images, domain=None):
+        self.invite(silo, images, domain)
+        add(self.folder, silo, public_key=self.home(silo).public_key)
+
+    def start(self, name, *arguments):
+        with (self.root / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                [FUDWS, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        return self.processes[name]
+
+    def serve(self, *options):
+        return self.start("serve", "serve", self.folder, *options)
+
+    def run_silo(self, silo):
+        return self.start(silo, "silo", "run", "--silo", self.root / silo)
+
+    def output(self, name):
+        return (self.root / f"{name}.log").read_text()
+
+    def log(self, silo):
+        path = self.home(silo).log
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
+    def close(self):
+        for process in self.processes.values():
+            process.terminate()
+        for process in self.processes.values():
+            process.wait()
+
+
+@contextmanager
+def deployed(root, images_by_silo, classes, settings=TINY):
+    """Yields once `fudws serve` has heard from every silo."""
+    federation = Deployment(root, classes, settings)
+    try:
+        for silo, images in images_by_silo.items():
+            federation.enrol(silo, images)
+            federation.run_silo(silo)
+        federation.serve()
+        eventually(lambda: read_contacts(federation.workspace).keys() == images_by_silo.keys())
+        yield federation
+    finally:
+        federation.close()
