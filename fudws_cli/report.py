@@ -72,7 +72,7 @@ def check_report(
     say(f"The hash chain of its ledger holds ({len(checked.ledger.entries)} entries).")
     if newer is not None:
         say(f"The workspace has the same ledger, and {newer} newer entries.")
-    say(f"By that ledger, on {checked.written:%Y-%m-%d}, requests: {len(checked.standings)}.")
+    say(f"Requests as they stood on {checked.written:%Y-%m-%d}: {len(checked.standings)}")
     for label, standing in checked.standings:
         show_standing(f"  {printable(label)}", standing)
     if key is None and workspace is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from fudws_cli.reporting.erasures import erasure_facts
-from fudws_cli.reporting.facts import Copy, Report, RequestFacts, Standing, StoredModel
+from fudws_cli.reporting.facts import Copy, Report, RequestFacts, StoredModel
 from fudws_cli.reporting.signing import fingerprint_of, signing_key
 from fudws_cli.reporting.timeline import Timeline, label_of, select
 from fudws_cli.reporting.work import work_until
@@ -14,9 +14,9 @@ from server_app import events
 from server_app.requests import unfinished
 from server_app.workspace import Workspace
 
-STANDINGS: dict[Standing, str] = {
+STANDINGS = {
     "pending": "The request has not been carried out. Whatever the model learned is still in it.",
-    **{verdict: meaning for verdict, meaning in MEANINGS.items()},
+    **{str(verdict): meaning for verdict, meaning in MEANINGS.items()},
 }
 NOT_TESTED = [
     "The leaver's own images. The coordinator never reads them; the leaver can test an export "
@@ -86,6 +86,8 @@ def outside_copies(timeline: Timeline, requests: Sequence[events.Request]) -> It
     for entry, export in select(timeline.entries, events.Exported):
         place = {"kind": "export", "place": export.file, "not_asked": export.not_asked}
         yield Copy.model_validate(place | describe(entry.number, export.model))
+    if not timeline.history.created.deployed:
+        return  # a simulated leaver's models lie in the workspace
     steps = select(timeline.entries, events.Step)
     for silo in sorted({silo for request in requests for silo in request.silos}):
         # A silo that did not answer may have received the model all the same.

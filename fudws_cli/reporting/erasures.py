@@ -5,9 +5,10 @@ from datetime import datetime
 from fudws_cli.reporting.facts import Deletion, Effect, ErasureFacts, Estimate, ProbeTest
 from fudws_cli.reporting.timeline import Timeline, label_of, select
 from fudws_cli.reporting.work import work_until
-from fudws_core.audit.verdict import Z_ONCE, Z_REPEATED, Look, interval
+from fudws_core.audit.verdict import Z_ONCE, Z_REPEATED, Look, interval, pooled_probes
 from fudws_core.protocol import Membership
 from server_app import events
+from server_app.summary import scores_in
 
 
 def estimate(test: Membership | None, z: float) -> Estimate | None:
@@ -33,6 +34,17 @@ def probe_test(look: Look, committed: bool) -> ProbeTest:
         passed=look.passed,
         committed=committed,
     )
+
+
+def rounds_after_test(timeline: Timeline, number: int) -> int | None:
+    erasure = timeline.history.erasures[number]
+    if erasure.verdict == "exact" or not erasure.looks or erasure.looks[-1].after is None:
+        return None
+    attempt = timeline.entries[erasure.attempt : number]
+    for entry, step in reversed(select(attempt, events.Evaluated)):
+        if pooled_probes(scores_in(step.silos).values()) == erasure.looks[-1].after:
+            return len(select(timeline.entries[entry.number : number], events.Round))
+    return None
 
 
 def deletions(timeline: Timeline, number: int) -> list[Deletion]:
@@ -65,6 +77,7 @@ def erasure_facts(timeline: Timeline, number: int) -> ErasureFacts:
             probe_test(look, erasure.verdict != "exact" and look is erasure.looks[-1])
             for look in erasure.looks
         ],
+        rounds_after_test=rounds_after_test(timeline, number),
         effects=[
             Effect(
                 silo=silo,

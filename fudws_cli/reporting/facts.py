@@ -122,6 +122,8 @@ class ErasureFacts(Record):
     model_after: str
     work: Work
     tests: list[ProbeTest]
+    # How much the committed candidate was trained after its probe test.
+    rounds_after_test: int | None
     effects: list[Effect]
     deletions: list[Deletion]
 
@@ -155,6 +157,6 @@ class Report(Record):
     since_last_erasure: Work
     vanished_images: dict[str, int]
     outside_copies: list[Copy]
-    meanings: dict[Standing, str]
+    meanings: dict[str, str]
     not_tested: list[str]
     ledger: list[dict[str, Any]]
