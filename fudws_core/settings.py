@@ -29,8 +29,11 @@ class Options(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: object) -> Self:
+        by_key = {kebab(key): value for key, value in values.items()}
+        if twice := [key for key in values if "_" in key and kebab(key) in values]:
+            raise FudwsError(f"{source} gives '{kebab(twice[0])}' twice. Remove '{twice[0]}'.")
         try:
-            return cls.model_validate({kebab(key): value for key, value in values.items()})
+            return cls.model_validate(by_key)
         except ValidationError as error:
             lines = [f"Wrong setting in {source}:"]
             for problem in error.errors():
@@ -50,7 +53,9 @@ class Options(BaseModel):
         return cls.parse(read_toml(path), path)
 
     def changed(self, values: Mapping[str, Any], source: object = "the options") -> Self:
-        return self.parse({**self.model_dump(), **values}, source)
+        return self.parse(
+            self.model_dump(by_alias=True) | {kebab(key): v for key, v in values.items()}, source
+        )
 
     def to_toml(self) -> str:
         """Every value under its description."""
@@ -70,7 +75,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
-    return Field(default, description=description, **limits)
+    """Numbers are strict, or `true` would pass for 1."""
+    strict = {"strict": True} if type(default) in (int, float) else {}
+    return Field(default, description=description, **(strict | limits))
 
 
 FIXED_AT_INIT = ("model", "pretrained", "weights", "image_size", "norm", "seed", "silos_per_domain")
@@ -153,6 +160,21 @@ class Settings(Options):
     paper_prune: bool = setting(True, "fudws-paper: prune channels.")
     paper_freeze: bool = setting(True, "fudws-paper: freeze channels.")
     paper_reset: bool = setting(True, "fudws-paper: reset normalisation and use the local head.")
+    keep_history: bool = setting(
+        False, "federaser: silos keep their updates. It must be on from the first round."
+    )
+    federaser_interval: int = setting(2, "federaser: replay one round in this many.", ge=1)
+    rapid_retrain_rate: float = setting(1e-3, "rapid-retrain: AdaHessian's learning rate.", gt=0)
+    increase_loss_accuracy: float = setting(
+        0.12, "increase-loss: the ascent stops below this accuracy on the leaver.", ge=0, le=1
+    )
+    class_pruning_share: float = setting(
+        0.45, "class-pruning: share of a layer's channels to prune for each class.", ge=0, le=1
+    )
+    fedsalun_share: float = setting(0.5, "fedsalun: share of the weights that move.", gt=0, le=1)
+    fedosd_rate: float = setting(
+        1.0, "fedosd: its unlearning rate, as a multiple of the first learning rate.", gt=0
+    )
 
     round_deadline: float = setting(
         3600, "Deployment: seconds that a round waits for a silo.", gt=0

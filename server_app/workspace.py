@@ -41,7 +41,7 @@ class Workspace:
     def __init__(
         self, folder: Path, overrides: Mapping[str, Any] | None = None, disposable: bool = False
     ) -> None:
-        self.folder = folder.resolve()
+        self.folder = Path(folder).resolve()
         if not (self.folder / "ledger.jsonl").is_file():
             raise FudwsError(f"{folder} is not a workspace. Make one with `fudws init`.")
         # A copy for `compare`, where leavers stay available to be measured.

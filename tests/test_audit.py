@@ -1,0 +1,119 @@
+"""The statistics behind `passed`, and that they can fail."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from federations import DOMAINS, make_workspace, operate, write_domain
+
+from fudws_core.audit.membership import MembershipTest
+from fudws_core.audit.probes import is_probe
+from fudws_core.audit.verdict import Look, interval, pool, why_untestable
+from fudws_core.methods import fudws
+from fudws_core.protocol import Membership, Scores
+from server_app import events
+
+
+def membership(auc, error=0.012):
+    return Membership(auc=auc, variance=error**2, members=1000, others=1000)
+
+
+def silo(auc, error=0.012, accuracy=0.9):
+    probes = membership(auc, error)
+    return {"a": Scores(images=1000, accuracy=accuracy, balanced_accuracy=accuracy, probes=probes)}
+
+
+def test_auc_by_hand():
+    test = MembershipTest(np.array([True, True, False, False]), np.arange(4))
+    assert test.measure(np.array([3.0, 1, 1, 2])).auc == (1 + 1 + 0.5 + 0) / 4
+
+
+@pytest.mark.parametrize("images_a_patient", [1, 8])
+def test_intervals_cover_chance_as_often_as_they_claim(images_a_patient):
+    random, groups = np.random.default_rng(0), np.arange(100).repeat(images_a_patient)
+    test, covered = MembershipTest(groups < 50, groups), 0
+    for _ in range(400):
+        margins = random.normal(size=100)[groups] + 0.3 * random.normal(size=len(groups))
+        low, high = interval(test.measure(margins))
+        covered += low < 0.5 < high
+    assert 0.91 < covered / 400 < 0.98
+
+
+def test_silos_are_pooled_by_size():
+    small = Membership(auc=0.9, variance=0.01, members=10, others=10)
+    large = Membership(auc=0.5, variance=0.001, members=30, others=30)
+    pooled = pool([small, large])
+    assert (pooled.auc, pooled.variance) == pytest.approx((0.6, 0.01 / 16 + 0.001 * 9 / 16))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "passes"),
+    [
+        (silo(0.7), silo(0.505), True),
+        (silo(0.7), silo(0.7), False),
+        (silo(0.7), silo(0.535), False),
+        (silo(0.7), silo(0.45), False),
+        (silo(0.7), silo(0.5, error=0.03), False),
+        (silo(0.7), silo(0.5, accuracy=0.8), False),
+        (silo(0.51), silo(0.48), False),
+        (silo(0.53), silo(0.515), False),
+    ],
+)
+def test_passed_needs_all_three_things(before, after, passes):
+    assert Look.of(before, after, 0.03).passed == passes
+
+
+def test_what_cannot_be_tested_is_named():
+    assert why_untestable(silo(0.7)) is None
+    assert "too few" in why_untestable(silo(0.7, error=0.03))
+    assert "no memory" in why_untestable(silo(0.505))
+
+
+def test_probes_are_whole_patients_and_fresh_for_each_erasure():
+    groups = np.arange(2000, dtype=np.uint64).repeat(2)
+    first, second = is_probe(groups, 0.2, 0), is_probe(groups, 0.2, 1)
+    assert (first[::2] == first[1::2]).all()
+    assert first.mean() == pytest.approx(0.2, abs=0.03)
+    assert (first & second).mean() == pytest.approx(0.04, abs=0.02)
+
+
+@pytest.fixture(scope="module")
+def memorising(tmp_path_factory):
+    """Noise with random labels, so that whatever the model learns is memorised."""
+    folder, random = tmp_path_factory.mktemp("memorising"), np.random.default_rng(0)
+    for name, count in zip(DOMAINS, (2000, 2000, 200), strict=True):
+        noise = random.integers(0, 256, (count, 8, 8, 3), dtype=np.uint8)
+        write_domain(folder / "data" / f"{name}.npz", noise, random.integers(0, 3, count))
+    settings = {"rounds": 10, "augment": "none", "batch_size": 64, "recovery_epochs": 1}
+    return operate(
+        make_workspace(folder, folder / "data", accuracy_tolerance=0.1, **settings), "train"
+    )
+
+
+@pytest.fixture
+def trained_once(memorising):
+    return memorising
+
+
+def test_surgery_passes_where_the_model_memorised(trained):
+    workspace = operate(trained, "forget", names="west")
+    (erasure,) = workspace.history.erasures.values()
+    assert (erasure.method, erasure.verdict) == ("fudws", "passed")
+    assert erasure.looks[-1].before.auc > 0.6
+
+
+@pytest.mark.parametrize("fine_tunes", [False, True])
+def test_the_untouched_and_the_fine_tuned_model_fail_and_are_never_committed(
+    trained, monkeypatch, fine_tunes
+):
+    def no_surgery(site):
+        if fine_tunes:
+            fudws.short_round(site, site.without_probes)
+
+    monkeypatch.setattr(fudws, "METHOD", replace(fudws.METHOD, silo=no_surgery))
+    workspace = operate(trained, "forget", names="west", accept_unverified=True)
+    (erasure,) = workspace.history.erasures.values()
+    assert [look.still_remembers for look in erasure.looks] == [True, True]
+    assert (erasure.method, erasure.verdict) == ("retrain", "exact")
+    notes = [e.event for e in workspace.ledger.entries if isinstance(e.event, events.Note)]
+    assert "No depth" in notes[0].text
