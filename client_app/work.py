@@ -17,6 +17,7 @@ from fudws_core.batches import Subset
 from fudws_core.evaluation import logits_of, margins, score
 from fudws_core.hardware import default_threads
 from fudws_core.images import load_images
+from fudws_core.methods.federaser import keep_history
 from fudws_core.methods.table import find_method
 from fudws_core.models.build import build_model
 from fudws_core.models.norm import estimate_statistics
@@ -55,6 +56,7 @@ def do_task(
             held_out=everything.where(images.held_out),
             store=state,
             erasures=len(task.notices),
+            is_leaver=task.is_leaver,
         )
         site.load(site.received["model"])
         torch.manual_seed(zlib.crc32(f"{settings.seed}/{task.silo}/{job.number}".encode()))
@@ -84,6 +86,8 @@ def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
     weights = weights_of(site.model)
     if job.keep_as:
         state.keep_local_model(job.keep_as, pack(weights), last_committed=job.local)
+        if site.settings.keep_history:
+            keep_history(site, weights)
     update = halve(difference(weights, site.received["model"])) if job.half else weights
     result = Result(
         images=len(site.training), seconds=seconds, scores=scores, measures=site.measures

@@ -72,6 +72,8 @@ class Task(Record):
     jobs: list[Job] = []
     # Simulation only: the folder of the silo that this node is to play.
     simulated_home: str | None = None
+    # Simulated comparisons only: this silo has asked to be forgotten.
+    is_leaver: bool = False
 
 
 class Membership(Record):

@@ -33,6 +33,8 @@ class Site:
     held_out: Subset
     store: Store
     erasures: int
+    # Only in `compare` is a leaver sent anything.
+    is_leaver: bool = False
     # Summary numbers for the coordinator.
     measures: dict[str, float | list[float]] = field(default_factory=dict)
 

@@ -8,13 +8,14 @@ from fudws_core.audit.verdict import BySilo
 from fudws_core.errors import FudwsError
 from fudws_core.methods.base import Combine, Model
 from fudws_core.methods.table import find_method
-from fudws_core.protocol import Job
+from fudws_core.protocol import Job, Result
 from fudws_core.weights import Weights, pack
 from server_app import events
 from server_app.erasure import Erasure, begin, commit, erase_at_once
 from server_app.history import attempt_track
 from server_app.plans import Plan, evaluation, lineage_for, ordinary_round
 from server_app.strategy import UnlearningStrategy, log
+from server_app.summary import scores_in
 
 # Keeps the random numbers of a method's rounds apart from those of ordinary rounds.
 METHOD_ROUNDS_FROM = 1_000_000
@@ -84,12 +85,26 @@ class Attempt:
 
         return self.history.models[self._once(work)]
 
-    def probe(self, model: Model, when: Literal["before", "after"]) -> BySilo:
-        plan = evaluation(self.track, model, self.remaining, probes=when, attempt=self.track)
+    def _evaluate(
+        self, model: Model, silos: Sequence[str], **job: object
+    ) -> Mapping[str, events.Part]:
+        plan = evaluation(self.track, model, silos, attempt=self.track, **job)
         step = self.workspace.ledger.entries[self._run(plan)].event
         if not isinstance(step, events.Evaluated):
             raise FudwsError(f"'{self.method}' made other calls when it was resumed.")
-        return {silo: part.scores for silo, part in step.silos.items() if part.scores}
+        return step.silos
+
+    def ask(
+        self,
+        model: Model,
+        options: Mapping[str, float] | None = None,
+        silos: Sequence[str] | None = None,
+    ) -> Mapping[str, Result]:
+        silos = silos or self.remaining
+        return self._evaluate(model, silos, method=self.method, options=options or {})
+
+    def probe(self, model: Model, when: Literal["before", "after"]) -> BySilo:
+        return scores_in(self._evaluate(model, self.remaining, probes=when))
 
     def weights(self, model: Model) -> Weights:
         return self.strategy.weights(model)

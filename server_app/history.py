@@ -13,6 +13,7 @@ from server_app.events import MAIN
 from server_app.ledger import Entry
 
 STANDBY = "standby:"
+WEAKEST_FIRST: tuple[Verdict, ...] = ("unverified", "passed", "exact")
 
 
 def attempt_track(number: int) -> str:
@@ -43,6 +44,8 @@ class History:
         self.scores: dict[int, dict[str, Scores]] = defaultdict(dict)
         self.local_keys: dict[str, str] = {}
         self.planned_rounds = 0
+        # Silos hold their updates of every round since the origin.
+        self.updates_kept = True
         self.requests: dict[str, events.Request] = {}
         self.attempt: tuple[int, events.Attempt] | None = None
         self.attempt_steps: list[Entry] = []
@@ -97,6 +100,7 @@ class History:
         self.tracks.setdefault(event.track, []).append(model)
         if event.track == MAIN:
             self.local_keys.update(dict.fromkeys(event.silos, local_key(parent)))
+            self.updates_kept &= all("history" in part.measures for part in event.silos.values())
 
     def _erase(self, number: int, event: events.Erased) -> None:
         model = self.models[event.model]
@@ -108,12 +112,16 @@ class History:
         self.erasures[number] = event
         self.tracks = {MAIN: [model]}
         self.local_keys.clear()
+        self.updates_kept = False
         self.attempt, self.attempt_steps = None, []
         for notice in event.notices:
             for name in notice.names:
-                self.forgotten[name] = Forgotten(
-                    name=name, method=event.method, verdict=event.verdict
-                )
+                own = Forgotten(name=name, method=event.method, verdict=event.verdict)
+                # A domain is no more forgotten than a silo that left it earlier.
+                inside = model.silos.intersection(self.silos_named(name)) - {name}
+                earlier = [self.forgotten[silo] for silo in sorted(inside & self.forgotten.keys())]
+                weakest = min([own, *earlier], key=lambda r: WEAKEST_FIRST.index(r.verdict))
+                self.forgotten[name] = weakest.model_copy(update={"name": name})
         # A retraining also makes earlier, inexact erasures exact.
         for name, record in self.forgotten.items():
             if record.verdict != "exact" and model.silos.isdisjoint(self.silos_named(name)):

@@ -73,6 +73,11 @@ def draft(
         raise FudwsError("Name at least one domain or silo to forget.")
     if method:
         check_method(method, accept_unverified, workspace.disposable)
+    if method and find_method(method).needs_history and not history.updates_kept:
+        raise FudwsError(
+            f"'{method}' replays the silos' past updates. They keep those only with keep-history = "
+            "true from the first round, and delete them at an erasure. Choose another method."
+        )
     silos = {silo for name in names for silo in silos_to_forget(history, name, method)}
     choices = {
         "method": method,

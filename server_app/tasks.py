@@ -21,5 +21,6 @@ def task_for(workspace: Workspace, settings: Settings, silo: str, jobs: Sequence
         pending=[request.id for request in history.pending],
         lineage=history.current.lineage,
         jobs=list(jobs),
+        is_leaver=silo not in history.remaining,
         simulated_home=None if workspace.deployed else str(workspace.folder / "silos" / silo),
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from fudws_core.audit.verdict import BySilo, Look
-from fudws_core.protocol import Blueprint
+from fudws_core.protocol import Blueprint, Result
 from fudws_core.settings import Settings
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Federation(Protocol):
     """The federation as a method's server step sees it.
 
     After a crash the step runs again, and finished calls are answered from the ledger. It must
-    therefore make the same calls in the same order. Only its three latest models keep their weights.
+    therefore make the same calls in the same order. Only its last three models keep their weights.
     """
 
     settings: Settings
@@ -72,6 +72,14 @@ class Federation(Protocol):
 
     def edit(self, model: Model, change: Callable[[Weights], Weights]) -> Model:
         """Change the weights at the coordinator."""
+
+    def ask(
+        self,
+        model: Model,
+        options: Mapping[str, float] | None = None,
+        silos: Sequence[str] | None = None,
+    ) -> Mapping[str, Result]:
+        """Run the method's silo step for the `measures` that it reports. No weights come back."""
 
     def probe(self, model: Model, when: Literal["before", "after"]) -> BySilo:
         """Each remaining silo's accuracy and probe test."""

@@ -1,11 +1,21 @@
 """FU-DWS as published: Algorithm 1, then recovery rounds under the same freezing masks."""
 
+from collections.abc import Callable
+
 from fudws_core.methods.base import Federation, Method, Outcome
 from fudws_core.methods.finetune import recover
 from fudws_core.models.norm import batch_norms
 from fudws_core.site import Site
-from fudws_core.surgery.channels import channels_to_keep, channels_to_train, prune, saliency
+from fudws_core.surgery.channels import (
+    ChannelMask,
+    channels_to_keep,
+    channels_to_train,
+    prune,
+    saliency,
+)
 from fudws_core.surgery.layers import find_layers, restore
+
+Arrange = Callable[[ChannelMask], ChannelMask]
 
 
 def server(federation: Federation) -> Outcome:
@@ -14,22 +24,23 @@ def server(federation: Federation) -> Outcome:
     return Outcome(recover(federation, model, first=2))
 
 
-def silo(site: Site) -> None:
+def silo(site: Site, arrange: Arrange = dict) -> None:
+    """`arrange` lets a control swap the masks for others."""
     if site.options["recovery"] == 1:
-        operate(site)
+        operate(site, arrange)
     site.fine_tune(site.training, trainable=site.recall("trainable"))
 
 
-def operate(site: Site) -> None:
+def operate(site: Site, arrange: Arrange) -> None:
     settings, images, local = site.settings, site.training, site.local_weights()
     local_saliency = saliency(site.load(local), images.inputs())
     if settings.paper_freeze and "previous" in site.received:
         previous = saliency(site.load(site.received["previous"]), images.inputs())
         trainable = channels_to_train(local_saliency, previous, settings.paper_freeze_threshold)
-        site.remember("trainable", trainable)
+        site.remember("trainable", arrange(trainable))
     model = site.load(site.received["model"])
     if settings.paper_prune:
-        prune(model, channels_to_keep(local_saliency, settings.paper_prune_threshold))
+        prune(model, arrange(channels_to_keep(local_saliency, settings.paper_prune_threshold)))
     if settings.paper_reset:
         layers = find_layers(model, next(images.inputs()))
         restore(model, local, layers.head_keys)

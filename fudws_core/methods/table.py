@@ -11,6 +11,14 @@ METHODS = {
     "retrain-fast": "fudws_core.methods.retrain_fast:METHOD",
     "fudws-paper": "fudws_core.methods.fudws_paper:METHOD",
     "finetune": "fudws_core.methods.finetune:METHOD",
+    "random-mask": "fudws_core.methods.random_mask:METHOD",
+    "rapid-retrain": "fudws_core.methods.rapid_retrain:METHOD",
+    "federaser": "fudws_core.methods.federaser:METHOD",
+    "increase-loss": "fudws_core.methods.increase_loss:METHOD",
+    "class-pruning": "fudws_core.methods.class_pruning:METHOD",
+    "fedsalun": "fudws_core.methods.fedsalun:METHOD",
+    "not": "fudws_core.methods.negation:METHOD",
+    "fedosd": "fudws_core.methods.fedosd:METHOD",
 }
 
 

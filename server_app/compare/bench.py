@@ -53,8 +53,9 @@ class Bench:
     def seeded(self, settings: Settings) -> Settings:
         # Silos are handed their split, which would otherwise rule the probe test out.
         random = settings.given_split_is_random or self.deal.split_is_random
-        changes = {"seed": self.seed, "given_split_is_random": random, "keep_standbys": False}
-        return settings.changed(changes)
+        # With the history kept, a method that needs it can be added without training again.
+        fixed = {"seed": self.seed, "keep_standbys": False, "keep_history": True}
+        return settings.changed({**fixed, "given_split_is_random": random})
 
     def specimen(self, title: str, method: str, settings: Settings) -> "Specimen":
         find_method(method)

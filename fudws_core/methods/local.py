@@ -1,0 +1,50 @@
+"""Pieces for methods whose loss, optimizer or aggregation is their own."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+from fudws_core.batches import Subset
+from fudws_core.recipe import Recipe
+from fudws_core.training import training_batches
+from fudws_core.weights import Weights
+
+# From logits and labels.
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+def steps(
+    recipe: Recipe, images: Subset, optimizer: torch.optim.Optimizer, loss: Loss
+) -> Iterator[None]:
+    """Local training that pauses after each step, so that the caller can mend it or stop."""
+    model, settings = recipe.model, recipe.settings
+    for pixels, labels in training_batches(recipe, images, settings.local_epochs):
+        recipe.set_training_mode()
+        with recipe.autocast():
+            value = loss(model(pixels).float(), labels)
+        value.backward()
+        if settings.clip_norm:
+            torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm)
+        optimizer.step()
+        optimizer.zero_grad()
+        model.eval()
+        yield
+
+
+def learned(weights: Weights) -> list[str]:
+    """The weights that gradients move: not BatchNorm's statistics, nor counters."""
+    floats = (name for name, tensor in weights.items() if tensor.is_floating_point())
+    return sorted(name for name in floats if ".running_" not in name)
+
+
+def flatten(weights: Weights) -> Tensor:
+    return torch.cat([weights[name].flatten() for name in learned(weights)])
+
+
+def unflatten(vector: Tensor, like: Weights) -> Weights:
+    """What `flatten` left out comes from `like`."""
+    names = learned(like)
+    parts: Iterable[Tensor] = vector.split([like[name].numel() for name in names])
+    pairs = zip(names, parts, strict=True)
+    return like | {name: part.view_as(like[name]).to(like[name].dtype) for name, part in pairs}

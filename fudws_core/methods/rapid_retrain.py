@@ -1,0 +1,62 @@
+"""Rapid Retrain (arXiv 2203.07320): retraining with steps scaled by curvature. Exact.
+
+The curvature is AdaHessian's, as in the public implementations, not the paper's diagonal Fisher.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from fudws_core.methods.base import Federation, Method, Outcome
+from fudws_core.site import Site
+from fudws_core.training import loss_weights, training_batches
+
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+
+class AdaHessian:
+    def __init__(self, parameters: Sequence[Tensor], rate: float) -> None:
+        self.parameters, self.rate, self.steps = parameters, rate, 0
+        self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
+
+    def step(self, loss: Tensor) -> None:
+        parameters = self.parameters
+        gradients = torch.autograd.grad(loss, parameters, create_graph=True, materialize_grads=True)
+        # One Hutchinson probe: z ⊙ Hz estimates the Hessian's diagonal. Only its square is used.
+        slope = torch.stack([(g * (2 * torch.randint_like(g, 2) - 1)).sum() for g in gradients])
+        curvatures = torch.autograd.grad(slope.sum(), parameters, materialize_grads=True)
+        self.steps += 1
+        first, second = (1 - beta**self.steps for beta in BETAS)
+        with torch.no_grad():
+            for p, g, h, (m, v) in zip(
+                parameters, gradients, curvatures, self.moments, strict=True
+            ):
+                m.lerp_(g, 1 - BETAS[0])
+                v.lerp_(h.square(), 1 - BETAS[1])
+                p.sub_(self.rate * (m / first) / ((v / second).sqrt() + EPSILON))
+
+
+def server(federation: Federation) -> Outcome:
+    model = federation.train(federation.origin)
+    for _ in range(federation.current.rounds - 1):
+        model = federation.round(model)
+    return Outcome(model)
+
+
+def silo(site: Site) -> None:
+    recipe, images = site.recipe, site.training
+    parameters = [parameter for parameter in site.model.parameters() if parameter.requires_grad]
+    optimizer = AdaHessian(parameters, site.settings.rapid_retrain_rate)
+    class_weights = loss_weights(recipe, images)
+    recipe.set_training_mode()
+    # The fused attention kernels have no second derivative.
+    with sdpa_kernel(SDPBackend.MATH):
+        for pixels, labels in training_batches(recipe, images, site.settings.local_epochs):
+            optimizer.step(F.cross_entropy(site.model(pixels), labels, class_weights))
+    site.model.eval()
+
+
+METHOD = Method(server, silo, gives_evidence=True)
