@@ -1,0 +1,121 @@
+"""What the coordinator does about absent, withdrawn and better-informed silos, in one process."""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from deployments import TINY, Deployment
+from federations import CLASSES, DOMAINS, LocalGrid, make_workspace, operate, write_data
+
+from client_app.state import SiloState
+from fudws_cli.keys import read_public_key
+from fudws_core.errors import FudwsError
+from server_app.events import Round
+from server_app.status import read_status
+
+
+class FleetGrid(LocalGrid):
+    """Nodes known by their keys, as a deployed SuperLink lists them."""
+
+    def __init__(self, federation, online=DOMAINS, **options):
+        super().__init__(**options)
+        self.homes = {10 + DOMAINS.index(silo): federation.home(silo) for silo in online}
+
+    def get_nodes(self):
+        return [
+            SimpleNamespace(node_id=node, public_key=read_public_key(home.public_key).encode())
+            for node, home in self.homes.items()
+        ]
+
+    def node_config(self, node):
+        return {"home": str(self.homes[node].folder)}
+
+
+@pytest.fixture
+def federation(tmp_path):
+    data = write_data(tmp_path / "data")
+    federation = Deployment(tmp_path, CLASSES, {**TINY, "connect_wait": 0})
+    for silo in DOMAINS:
+        federation.enrol(silo, data / f"{silo}.npz")
+    run(federation, "train")
+    return federation
+
+
+def run(federation, operation, online=DOMAINS, **arguments):
+    return operate(federation.workspace, operation, FleetGrid(federation, online), **arguments)
+
+
+def last_round(workspace):
+    return [entry.event for entry in workspace.ledger.entries if isinstance(entry.event, Round)][-1]
+
+
+def test_deployment_and_simulation_give_the_same_model(federation, tmp_path):
+    simulated = operate(make_workspace(tmp_path / "simulated", tmp_path / "data"), "train")
+    assert simulated.history.current.hash == federation.workspace.history.current.hash
+
+
+def test_a_round_goes_on_with_a_quorum_and_stops_without_one(federation):
+    workspace = run(federation, "train", ["north", "south"], rounds=1)
+    assert last_round(workspace).missing == {"west": "is offline"}
+    with pytest.raises(FudwsError, match="needs 2 of 3"):
+        run(federation, "train", ["north"], rounds=1)
+    assert federation.workspace.history.current == workspace.history.current
+
+
+def test_a_silent_silo_is_missing_at_the_deadline(federation):
+    def lose_west(task, reply):
+        return None if task.silo == "west" and task.jobs else reply
+
+    grid = FleetGrid(federation, on_reply=lose_west)
+    workspace = operate(federation.workspace, "train", grid, rounds=1, round_deadline=1)
+    assert last_round(workspace).missing == {"west": "did not answer before round-deadline"}
+
+
+def test_a_node_with_a_key_that_is_not_enrolled_is_sent_nothing(federation, tmp_path):
+    federation.invite("stranger", tmp_path / "data" / "west.npz")
+    grid = FleetGrid(federation, ["north", "south"])
+    grid.homes[99] = federation.home("stranger")
+    workspace = operate(federation.workspace, "train", grid, rounds=1)
+    assert "west" in last_round(workspace).missing and not grid.homes[99].log.exists()
+
+
+def test_surgery_needs_every_domain_unless_the_operator_says_otherwise(federation):
+    choices = {"names": "west", "method": "fudws-paper", "accept_unverified": True, "quorum": 0.5}
+    with pytest.raises(FudwsError, match="every remaining domain"):
+        run(federation, "forget", ["north"], **choices)
+    assert read_status(federation.workspace).pending == ["west"]
+    workspace = run(federation, "forget", ["north"], **choices, allow_missing=True)
+    assert "west" in workspace.history.forgotten
+
+
+def test_an_offline_silo_deletes_and_confirms_when_it_returns(federation):
+    models = federation.home("south").models
+    workspace = run(federation, "forget", ["north"], names="west", method="retrain", quorum=0.5)
+    assert read_status(workspace).outstanding_deletions == ["south"] and any(models.iterdir())
+    assert read_status(run(federation, "contact")).outstanding_deletions == []
+    assert not models.exists()
+
+
+def test_a_withdrawal_is_heard_before_an_export(federation, tmp_path):
+    out = tmp_path / "model.safetensors"
+    SiloState(federation.home("west")).withdraw()
+    with pytest.raises(FudwsError, match="Cannot ask west"):
+        run(federation, "export", ["north", "south"], out=str(out))
+    with pytest.raises(FudwsError, match=r"asked to forget \(west\)"):
+        run(federation, "export", out=str(out))
+    assert not out.exists() and not federation.home("west").pixels.exists()
+    assert federation.workspace.history.pending[0].source == "silo"
+
+
+def test_a_restored_backup_does_not_bring_a_leaver_back(federation, tmp_path):
+    backup = shutil.copytree(federation.folder, tmp_path / "backup")
+    erased = run(federation, "forget", names="west", method="retrain").history.current
+    shutil.rmtree(federation.folder)
+    backup.rename(federation.folder)
+    assert "west" in read_status(federation.workspace).contributors
+    with pytest.raises(FudwsError, match="west"):
+        run(federation, "export", out=str(tmp_path / "model.safetensors"))
+    grid = FleetGrid(federation)
+    history = operate(federation.workspace, "train", grid, rounds=0).history
+    assert (history.forgotten["west"].method, history.current.hash) == ("retrain", erased.hash)
+    assert "west" not in {task.silo for task in grid.tasks}
