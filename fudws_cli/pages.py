@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 
 # Told apart with any kind of colour vision.
 GREY, BLUE, ORANGE, GREEN = "#8a929c", "#0b5cad", "#d55e00", "#1b7f4d"
-PLOT_STYLE = {
+PLOT_STYLE: dict[Any, Any] = {
     # Names stay text: not outlines, and not formulas when they hold a $.
     "svg.fonttype": "none",
     "text.parse_math": False,

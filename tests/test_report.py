@@ -101,6 +101,15 @@ def test_an_unverified_erasure_and_its_later_upgrade(trained, tmp_path):
     assert "exact only since" in page.text
 
 
+def test_a_real_surgery_s_test_is_found_in_the_ledger(tmp_path):
+    workspace = operate(make_workspace(tmp_path, accuracy_tolerance=1), "train")
+    facts, page = written(forget(workspace, "west", accept_unverified=True))
+    (erased,) = facts["erasures"]
+    assert (erased["method"], erased["verdict"]) == ("fudws", "unverified")
+    assert erased["rounds_after_test"] < erased["work"]["cost"]["rounds"]
+    assert "Did not pass; became the model" in page.text
+
+
 def test_a_domain_is_no_more_forgotten_than_its_weakest_silo(tmp_path):
     workspace = operate(make_workspace(tmp_path, silos_per_domain=2, rounds=1), "train")
     workspace = forget(workspace, "west-1", method="finetune", accept_unverified=True)
@@ -108,6 +117,7 @@ def test_a_domain_is_no_more_forgotten_than_its_weakest_silo(tmp_path):
     facts, _ = written(workspace)
     assert facts["erasures"][1]["verdict"] == "passed"
     assert [request["standing"] for request in facts["requests"]] == ["unverified"] * 2
+    assert workspace.history.forgotten["west"].verdict == "unverified"
 
 
 def commit_surgery(workspace, name, **choices):

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from fudws_cli.reporting.erasures import erasure_facts
-from fudws_cli.reporting.facts import Copy, Report, RequestFacts, StoredModel
+from fudws_cli.reporting.facts import Copy, Purpose, Report, RequestFacts, StoredModel
 from fudws_cli.reporting.signing import fingerprint_of, signing_key
 from fudws_cli.reporting.timeline import Timeline, label_of, select
 from fudws_cli.reporting.work import work_until
 from fudws_core.audit.verdict import MEANINGS
 from server_app import events
+from server_app.history import STANDBY
 from server_app.requests import unfinished
 from server_app.workspace import Workspace
 
@@ -33,6 +34,12 @@ NOT_TESTED = [
 ]
 
 
+def purpose_of(track: str) -> Purpose:
+    if track == events.MAIN:
+        return "training"
+    return "standby" if track.startswith(STANDBY) else "erasure"
+
+
 def models_touched(timeline: Timeline, request: events.Request) -> list[StoredModel]:
     held = timeline.history.kept_hashes
     gone = {name for _, event in select(timeline.entries, events.Deleted) for name in event.models}
@@ -41,7 +48,7 @@ def models_touched(timeline: Timeline, request: events.Request) -> list[StoredMo
             entry=entry.number,
             hash=step.hash,
             time=entry.time,
-            track=step.track,
+            purpose=purpose_of(step.track),
             state="held" if step.hash in held else "deleted" if step.hash in gone else "superseded",
         )
         for entry, step in select(timeline.entries, events.Round)

@@ -8,13 +8,14 @@ from fudws_core.protocol import Record, Scores
 
 FORMAT = 1
 Standing = Literal["pending"] | Verdict
+Purpose = Literal["training", "standby", "erasure"]
 
 
 class StoredModel(Record):
     entry: int
     hash: str
     time: datetime
-    track: str
+    purpose: Purpose
     # "superseded": routinely removed, but no erasure has put that on record yet.
     state: Literal["held", "superseded", "deleted"]
 

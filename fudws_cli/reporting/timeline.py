@@ -7,11 +7,10 @@ from typing import TypeVar
 from fudws_cli.reporting.facts import Standing
 from fudws_core.methods.base import Model
 from server_app import events
-from server_app.history import History
+from server_app.history import WEAKEST_FIRST, History
 from server_app.ledger import Entry
 
 Kind = TypeVar("Kind")
-WEAKEST_FIRST: tuple[Standing, ...] = ("pending", "unverified", "passed", "exact")
 
 
 def select(entries: Sequence[Entry], kind: type[Kind]) -> list[tuple[Entry, Kind]]:
@@ -46,18 +45,10 @@ class Timeline:
         return set(request.silos).union(*map(self.history.silos_named, request.names))
 
     def standing(self, request: events.Request) -> Standing:
-        """The weakest verdict among its silos that the current model descends from."""
         if self.erasure_of(request) is None:
             return "pending"
-        verdicts: dict[str, Standing] = {
-            silo: erasure.verdict
-            for erasure in self.history.erasures.values()
-            for notice in erasure.notices
-            for silo in notice.silos
-        }
-        present = self.silos_of(request) & self.history.current.silos
-        found = [verdicts.get(silo, "pending") for silo in present]
-        return min(found, key=WEAKEST_FIRST.index, default="exact")
+        verdicts = [self.history.forgotten[name].verdict for name in request.names]
+        return min(verdicts, key=WEAKEST_FIRST.index, default="exact")
 
     def made_exact_by(self, request: events.Request) -> int | None:
         """The later erasure whose model no longer descends from the leaver."""

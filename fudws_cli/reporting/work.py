@@ -22,7 +22,7 @@ def model_bytes(timeline: Timeline) -> int | None:
     """An evaluation sends one model, just as it is stored."""
     evaluations = select(timeline.entries, events.Evaluated)
     sizes = (part.received for _, step in evaluations for part in step.silos.values())
-    return min(sizes, default=None)
+    return next(sizes, None)
 
 
 def promoted_track(timeline: Timeline, erasure: events.Erased) -> str | None:

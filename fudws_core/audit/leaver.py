@@ -13,7 +13,7 @@ Finding = Literal["passed", "failed", "unverified"]
 
 # On each side. With fewer, the intervals cannot be trusted.
 FEWEST_PATIENTS = 20
-# `failed` is an accusation: a model that never saw the images earns it once in 100 tests at most.
+# `failed` is an accusation: a model that never saw the images earns it about once in 100 tests.
 Z_FAILED = NormalDist().inv_cdf(0.995)
 NEGLIGIBLE = 0.02
 FALSE_POSITIVES = 0.01
