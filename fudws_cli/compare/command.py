@@ -9,6 +9,8 @@ from fudws_cli.arguments import Json
 from fudws_cli.terminal import messages
 from fudws_core.errors import FudwsError
 
+DEFAULT_OUT = Path("fudws-compare")
+
 
 def compare(
     data: Annotated[Path, Option(help="Each sub-folder or .npz file of it is a domain.")],
@@ -42,7 +44,7 @@ def compare(
     settings_file: Annotated[
         Path | None, Option("--settings", help="TOML: settings, [compare] and [variants.NAME].")
     ] = None,
-    out: Annotated[Path, Option(help="Results, and the work to resume from.")] = Path("comparison"),
+    out: Annotated[Path, Option(help="Results, and the work to resume from.")] = DEFAULT_OUT,
     as_json: Json = False,
 ) -> None:
     """Train, plant backdoors, and measure unlearning methods side by side."""

@@ -1,18 +1,70 @@
-"""Results on the terminal and on disk."""
+"""Results on the terminal, as CSV and as a page."""
 
+import csv
+import io
+from collections.abc import Iterator
 from pathlib import Path
 
-from fudws_cli.compare.tables import main_tables
+from fudws_cli.compare.paper_tables import columns, differences_table, recovery_table, views_of
+from fudws_cli.compare.plots import diagnostic_plots, result_plots
+from fudws_cli.compare.tables import conditions, main_tables
+from fudws_cli.pages import render
 from fudws_cli.terminal import say, show_table
-from fudws_core.study.results import RESULTS_FILE, Results
+from fudws_core.files import write_atomically
+from fudws_core.study.measures import Spread
+from fudws_core.study.results import RESULTS_FILE, Results, Row
+
+CSV_COLUMNS = ["method", "measure", "value", "sd", "difference", "low", "high", "state"]
 
 
 def show(results: Results) -> None:
+    say(conditions(results))
     for table in main_tables(results):
+        say("")
         show_table(table.title, table.headings, table.rows)
         for note in table.notes:
             say(note, "dim")
 
 
+def csv_records(row: Row) -> Iterator[list[object]]:
+    for key, found in row.measures.items():
+        yield [key, found.value, found.sd, found.difference, *found.interval, found.state]
+    others = {key: found for key, found in row.cost if isinstance(found, Spread)}
+    if row.paper:
+        others |= {f"paper:{key}": found for key, found in columns(row.paper).items()}
+        yield ["paper:Overall", row.paper.overall]
+    yield from ([key, found.value, found.sd] for key, found in others.items())
+    yield ["clean", row.clean]
+
+
+def as_csv(results: Results) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(CSV_COLUMNS)
+    for name, row in (("(original)", results.original), *results.methods.items()):
+        # A spreadsheet would run such a name as a formula.
+        shown = f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+        for record in csv_records(row):
+            writer.writerow([shown, *record, *[None] * (len(CSV_COLUMNS) - 1 - len(record))])
+    return text.getvalue()
+
+
+def as_page(results: Results) -> str:
+    views = views_of(results)
+    paper_tables = [differences_table(views) if views else None, recovery_table(results)]
+    return render(
+        "compare.html",
+        results=results,
+        conditions=conditions(results),
+        tables=main_tables(results),
+        plots=list(result_plots(results)),
+        paper_tables=list(filter(None, paper_tables)),
+        diagnostics=list(diagnostic_plots(results)),
+    )
+
+
 def write_files(results: Results, out: Path) -> list[Path]:
-    return [out / RESULTS_FILE]
+    files = {out / "results.csv": as_csv(results), out / "results.html": as_page(results)}
+    for path, text in files.items():
+        write_atomically(path, text.encode())
+    return [out / RESULTS_FILE, *files]

@@ -9,6 +9,7 @@ from fudws_cli.superlink import simulation
 from fudws_cli.terminal import messages
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, write_atomically
+from fudws_core.methods.table import find_method
 from fudws_core.study.results import PROGRESS_FILE, RESULTS_FILE, STUDY_FILE, Results
 from fudws_core.study.spec import Study
 from server_app.compare.cast import read_cast
@@ -25,6 +26,10 @@ def check_folder(out: Path, study: Study) -> None:
 
 def run_comparison(study: Study, out: Path) -> Results:
     cast, _ = read_cast(study)
+    for row in study.rows:
+        # Better to hear of a mistyped module before starting Flower.
+        if ":" in (method := study.resolve(row)[0]):
+            find_method(method)
     check_folder(out, study)
     out.mkdir(parents=True, exist_ok=True, mode=0o700)
     with hold(out / "command.lock", patience=0.5):

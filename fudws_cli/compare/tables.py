@@ -78,7 +78,8 @@ def measure_tables(results: Results) -> Iterator[Table]:
     )
     yield table("Knowledge of the leaver's domain", knowledge)
     if durable:
-        yield table(f"After {results.study.durability_rounds} more ordinary rounds", durable)
+        rounds = results.study.durability_rounds
+        yield table(f"Durability: after more ordinary rounds ({rounds})", durable)
 
 
 def verdict_table(results: Results) -> Table:
@@ -122,6 +123,19 @@ def cost_table(results: Results) -> Table:
             )
     ratio_names = ["Against full Retrain", "At equal accuracy", "The paper's ratio"]
     return Table("Cost", ["Method", "Silo seconds", "Rounds", "Traffic", *ratio_names], rows, notes)
+
+
+def conditions(results: Results) -> str:
+    study, settings = results.study, results.study.settings
+    images = ", ".join(f"{silo} {own}/{held}" for silo, (own, held) in results.images.items())
+    model = "pretrained " * settings.pretrained + settings.model
+    pixels = f"{settings.image_size} pixels" if settings.image_size else "its own image size"
+    return (
+        f"Forgetting {', then '.join(' and '.join(names) for names in study.requests)}. {model} at "
+        f"{pixels}, {settings.rounds} rounds, local epochs: {settings.local_epochs:g}. Seeds: "
+        f"{', '.join(map(str, study.seed_values))}. Triggers: {', '.join(study.triggers) or 'none'}"
+        f". Training/held-out images on the first seed: {images}. Hardware: {results.hardware}."
+    )
 
 
 def main_tables(results: Results) -> list[Table]:

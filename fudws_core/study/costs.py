@@ -38,7 +38,7 @@ def levelled_off(curve: Sequence[Point]) -> int:
 
 
 def paper_ratio(own: Sequence[Point], retrain: Sequence[Point]) -> int:
-    """Rounds that Retrain needs to match the first scored round, on the domain where that takes most."""
+    """Rounds that Retrain needs to match the first scored round, on its slowest domain."""
     return max(
         rounds_to_reach(retrain, domain, accuracy) or retrain[-1].round
         for domain, accuracy in own[0].by_domain.items()

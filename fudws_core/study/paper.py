@@ -6,9 +6,12 @@ import numpy as np
 
 from fudws_core.protocol import Record
 from fudws_core.study.bootstrap import Measured
+from fudws_core.study.costs import rounds_to_reach
 from fudws_core.study.measures import Spread
 from fudws_core.study.records import Cast, Trial
+from fudws_core.study.spec import RETRAIN
 
+PAPER = "fudws-paper"
 LAST_ROUNDS = 5
 EPSILON = 1e-8
 
@@ -24,6 +27,14 @@ class PaperView(Record):
     test: dict[str, Spread]
     test_leaver: Spread
     overall: float | None = None
+
+
+class Recovery(Record):
+    """Table 2, by domain and then by seed. None: the method never reached the target."""
+
+    against: str
+    targets: dict[str, list[float]]
+    rounds: dict[str, dict[str, list[int | None]]]
 
 
 def column(measured: Measured, silos: Sequence[str], name: str) -> np.ndarray:
@@ -66,3 +77,28 @@ def overall(views: Mapping[str, PaperView]) -> dict[str, float]:
     test = mean_z([[s.value for s in (*view.test.values(), view.test_leaver)] for view in rows])
     forget = mean_z([[sum(s.value for s in (view.forget, view.backdoor) if s)] for view in rows])
     return dict(zip(views, (retain + test - forget).tolist(), strict=True))
+
+
+def with_scores(views: Mapping[str, PaperView]) -> dict[str, PaperView]:
+    """The paper scores the methods that it compares with Retrain, and not Retrain itself."""
+    scores = overall({row: view for row, view in views.items() if row != RETRAIN})
+    return {row: v.model_copy(update={"overall": scores.get(row)}) for row, v in views.items()}
+
+
+def rounds_to_recover(trials: Mapping[str, Sequence[Trial]]) -> Recovery | None:
+    """The target is the paper's method's first round, or else that of the first method named."""
+    curves = {row: [trial.run.curve for trial in own] for row, own in trials.items()}
+    curves = {row: by_seed for row, by_seed in curves.items() if all(by_seed)}
+    if not (others := [row for row in curves if row != RETRAIN]):
+        return None
+    against = PAPER if PAPER in others else others[0]
+    firsts = [curve[0].by_domain for curve in curves[against]]
+    targets = {domain: [first[domain] for first in firsts] for domain in firsts[0]}
+    rounds = {
+        row: {
+            domain: [rounds_to_reach(c, domain, goal) for c, goal in zip(own, goals, strict=True)]
+            for domain, goals in targets.items()
+        }
+        for row, own in curves.items()
+    }
+    return Recovery(against=against, targets=targets, rounds=rounds)

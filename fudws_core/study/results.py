@@ -8,7 +8,7 @@ from fudws_core.audit.verdict import Look
 from fudws_core.protocol import Record
 from fudws_core.study.costs import Costs, costs
 from fudws_core.study.measures import Measure, figures, is_clean, judge
-from fudws_core.study.paper import PaperView, overall, paper_view
+from fudws_core.study.paper import PaperView, Recovery, paper_view, with_scores
 from fudws_core.study.records import Cast, Erasure, Point, Trial
 from fudws_core.study.spec import RETRAIN, Study
 
@@ -60,6 +60,7 @@ class Results(Record):
     methods: dict[str, Row]
     # Row -> why it has no figures.
     failed: dict[str, str]
+    rounds_to_recover: Recovery | None
     retrain_probe_test: list[ProbeTest]
     diagnostics: Diagnostics | None
 
@@ -70,9 +71,7 @@ def summarise(
     """The original's row, and the methods'."""
     controls = figures(trials[RETRAIN], cast), figures(original, cast)
     views = {row: paper_view(own, cast) for row, own in trials.items() if own[0].last_rounds}
-    # The paper scores the methods that it compares with Retrain, and not Retrain itself.
-    for row, score in overall({row: views[row] for row in views if row != RETRAIN}).items():
-        views[row] = views[row].model_copy(update={"overall": score})
+    views = with_scores(views)
 
     def row_of(method: str, own: Sequence[Trial], view: PaperView | None) -> Row:
         measures = judge(figures(own, cast), *controls)

@@ -1,5 +1,6 @@
 """What a comparison is to run. Importing it does not import torch."""
 
+from itertools import product
 from typing import Any, Literal, get_args
 
 from fudws_core.errors import FudwsError, suggest
@@ -12,6 +13,16 @@ EXTRAS: tuple[Extra, ...] = get_args(Extra)
 # The method that all others are judged against.
 RETRAIN = "retrain"
 DEFAULT_METHODS = ["fudws", "fudws-paper", "finetune"]
+
+
+def sweep(name: str, changes: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A variant's rows: one for each combination of the values that it gives as lists."""
+    lists = {key: values for key, values in changes.items() if isinstance(values, list)}
+    changes = {"method": name, **changes}
+    return {
+        "-".join([name, *map(str, values)]): changes | dict(zip(lists, values, strict=True))
+        for values in product(*lists.values())
+    }
 
 
 class Study(Options):
@@ -44,7 +55,8 @@ class Study(Options):
     @property
     def rows(self) -> list[str]:
         """Retrain always runs, and first."""
-        return list(dict.fromkeys([RETRAIN, *self.methods]))
+        rows = (row for name in self.methods for row in sweep(name, self.variants.get(name, {})))
+        return list(dict.fromkeys([RETRAIN, *rows]))
 
     @property
     def seed_values(self) -> range:
@@ -55,10 +67,11 @@ class Study(Options):
 
     def resolve(self, row: str) -> tuple[str, Settings]:
         """The method behind a row of the table, and its settings."""
-        changes = dict(self.variants.get(row, {}))
+        swept = {key: v for variant in self.variants.items() for key, v in sweep(*variant).items()}
+        changes = dict(swept.get(row, {}))
         method = changes.pop("method", row)
         if not isinstance(method, str) or (method not in METHODS and ":" not in method):
-            known = METHODS if row in self.variants else [*METHODS, *self.variants]
+            known = [*METHODS, *self.variants] if method == row else METHODS
             raise FudwsError(f"There is no method '{method}'. {suggest(str(method), known)}")
         if fixed := set(map(kebab, changes)) & set(map(kebab, FIXED_AT_INIT)):
             raise FudwsError(
@@ -71,6 +84,9 @@ class Study(Options):
         """Everything that can be told without reading the data."""
         if RETRAIN in self.variants:
             raise FudwsError(f"'{RETRAIN}' is the reference. Give the variant another name.")
+        for name, changes in self.variants.items():
+            if [] in changes.values():
+                raise FudwsError(f"Variant '{name}' sweeps an empty list. Give it some values.")
         for row in self.rows:
             self.resolve(row)
         if len(set(self.triggers)) < len(self.triggers):

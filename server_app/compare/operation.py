@@ -10,9 +10,9 @@ from flwr.serverapp import Grid
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.hardware import cpu_allowance
-from fudws_core.methods.table import find_method
 from fudws_core.recipe import choose_device
 from fudws_core.study.bootstrap import Measured, accuracy, samples
+from fudws_core.study.paper import rounds_to_recover
 from fudws_core.study.records import Trial
 from fudws_core.study.results import (
     PROGRESS_FILE,
@@ -35,8 +35,7 @@ PROBED, DIAGNOSTICS = "fudws_core.study.retrains:PROBED", "fudws_core.study.diag
 
 def compare(grid: Grid, out: Path) -> None:
     study = Study.model_validate_json((out / STUDY_FILE).read_bytes())
-    for row in study.rows:
-        find_method(study.resolve(row)[0])
+    study.check()
     with (
         hold(out / "writer.lock", patience=5),
         (out / PROGRESS_FILE).open("a", encoding="utf-8") as progress,
@@ -77,6 +76,7 @@ def run_study(grid: Grid, study: Study, out: Path, tell: Callable[[str], None]) 
         original=original,
         methods=rows,
         failed=failed,
+        rounds_to_recover=rounds_to_recover(trials),
         retrain_probe_test=probe_tests,
         diagnostics=diagnostics,
     )
