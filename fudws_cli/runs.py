@@ -19,7 +19,7 @@ def link_for(workspace: Workspace) -> AbstractContextManager[Link]:
 
 def run(workspace: Workspace, operation: str, **arguments: Any) -> None:
     """The caller is `commanding` the workspace."""
-    workspace.read_settings()
+    workspace.settings_for(operation)
     # A bare `flwr run` may be writing, and it is better to hear of that before starting Flower.
     with workspace.writing():
         pass

@@ -57,7 +57,8 @@ def open_workspace(config: RunConfig, overrides: dict[str, Any]) -> Workspace:
 
 
 def operate(grid: Grid, workspace: Workspace, config: RunConfig) -> None:
-    strategy, names = UnlearningStrategy(grid, workspace), split_names(config.names)
+    strategy = UnlearningStrategy(grid, workspace, config.operation)
+    names = split_names(config.names)
     choices = config.model_dump(include={"method", "accept_unverified", "allow_missing"})
     # Without names, `forget` takes up what is pending.
     if config.operation == "forget" and (names or not unfinished(workspace)):

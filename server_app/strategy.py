@@ -35,9 +35,9 @@ class Interrupted(Exception):
 class UnlearningStrategy(Strategy):
     """Its state is the workspace, so operations drive it by `run_round`, not by `start`."""
 
-    def __init__(self, grid: Grid, workspace: Workspace) -> None:
+    def __init__(self, grid: Grid, workspace: Workspace, operation: str = "train") -> None:
         self.workspace, self.history = workspace, workspace.history
-        self.settings = workspace.read_settings()
+        self.settings = workspace.settings_for(operation)
         self.roster = Roster(grid, workspace, self.look_for_requests)
         self.plans: Sequence[Plan] = []
         self._sent: dict[str, Weights] = {}

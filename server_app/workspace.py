@@ -88,6 +88,12 @@ class Workspace:
                 )
         return settings
 
+    def settings_for(self, operation: str) -> Settings:
+        """A slip in fudws.toml must not hide a withdrawal, nor stop what trains nothing."""
+        if operation in ("contact", "export"):
+            return Settings().changed({**self.overrides, **self.history.created.fixed})
+        return self.read_settings()
+
     def simulated_home(self, silo: str) -> SiloHome:
         return SiloHome(self.folder / "silos" / silo)
 

@@ -100,11 +100,19 @@ def test_a_withdrawal_is_heard_before_an_export(federation, tmp_path):
     out = tmp_path / "model.safetensors"
     SiloState(federation.home("west")).withdraw()
     with pytest.raises(FudwsError, match="Cannot ask west"):
-        run(federation, "export", ["north", "south"], out=str(out))
+        run(federation, "export", ["north", "south"], out=str(out), connect_wait=0)
     with pytest.raises(FudwsError, match=r"asked to forget \(west\)"):
         run(federation, "export", out=str(out))
     assert not out.exists() and not federation.home("west").pixels.exists()
     assert federation.workspace.history.pending[0].source == "silo"
+
+
+def test_damaged_settings_stop_neither_an_export_nor_a_withdrawal(federation, tmp_path):
+    (federation.folder / "fudws.toml").write_text("not = [toml")
+    run(federation, "export", out=str(tmp_path / "model.safetensors"))
+    assert (tmp_path / "model.safetensors").exists()
+    SiloState(federation.home("west")).withdraw()
+    assert read_status(run(federation, "contact")).pending == ["west"]
 
 
 def test_a_restored_backup_does_not_bring_a_leaver_back(federation, tmp_path):

@@ -85,7 +85,10 @@ class Fleet(Link):
         for run in self.api.ListRuns(ListRunsRequest(limit=LATEST_RUNS)).run_dict.values():
             if run.status.status != "finished":
                 self.api.StopRun(StopRunRequest(run_id=run.run_id))
-        self._revoke_leavers()
+        self._register_keys()
+
+    def _register_keys(self) -> None:
+        self.workspace.refresh()
         history = self.workspace.history
         silos = [silo for name, silo in history.silos.items() if name not in history.revoked]
         wanted = {silo.public_key.encode() for silo in silos if silo.public_key}
@@ -96,7 +99,7 @@ class Fleet(Link):
         for key in wanted - registered.keys():
             self.api.RegisterNode(RegisterNodeRequest(public_key=key))
 
-    def _revoke_leavers(self) -> None:
+    def revoke_leavers(self) -> None:
         """Last of all: the erasure is committed, and `writing` finishes its deletions first."""
         workspace, history = self.workspace, self.workspace.history
         workspace.refresh()
@@ -104,6 +107,7 @@ class Fleet(Link):
             with suppress(Busy), workspace.writing():
                 for silo in sorted(history.erased_silos - history.revoked):
                     workspace.record(events.Revoked(silo=silo))
+            self._register_keys()
 
     def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
         claim = claim_task(self.port, self.access.secret, self.ca.read_bytes(), TaskType.SERVER_APP)
@@ -175,6 +179,6 @@ def fleet_for_command(workspace: Workspace) -> Iterator[Fleet]:
         try:
             fleet.tidy()
             yield fleet
-            fleet.tidy()
+            fleet.revoke_leavers()
         except httpx.HTTPError:
             raise FudwsError(LINK_STOPPED) from None

@@ -81,6 +81,7 @@ class Service:
                 tell("Restarting the SuperLink with its new certificate or address.")
                 return False
             self.contact_if_due(fleet)
+            fleet.revoke_leavers()
             self.announce_requests()
         except GiveWay:
             pass
@@ -105,7 +106,6 @@ class Service:
         overdue = time.monotonic() - self.last_contact > self.contact_every
         self.asked &= online
         if online and (overdue or online - self.asked):
-            self.workspace.read_settings()
             before = self.asked, self.last_contact
             self.asked, self.last_contact = online, time.monotonic()
             config = {"operation": "contact", "workspace": str(self.workspace.folder)}
