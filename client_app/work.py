@@ -15,7 +15,7 @@ from client_app.trained import count_vanished, record_training, trained_ids
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.batches import Subset
 from fudws_core.evaluation import logits_of, margins, score
-from fudws_core.hardware import default_threads
+from fudws_core.hardware import default_threads, keep_freed_memory
 from fudws_core.images import load_images
 from fudws_core.methods.federaser import keep_history
 from fudws_core.methods.table import find_method
@@ -42,6 +42,7 @@ def do_task(
     images = load_images(
         home.images, home.cache, blueprint.classes, blueprint.image_size, settings.seed
     )
+    keep_freed_memory()
     device = choose_device(settings)
     torch.set_num_threads(settings.threads or default_threads())
     torch.backends.cudnn.deterministic = True

@@ -1,7 +1,9 @@
 """How much of this machine a process may use. Importing it does not import torch."""
 
+import ctypes
 import math
 import os
+import platform
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
@@ -20,3 +22,11 @@ def cpu_allowance(cgroup: Path = CGROUP) -> int:
 def default_threads() -> int:
     """Simulation tells each worker its share of the cores through OMP_NUM_THREADS."""
     return int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or cpu_allowance())
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and each training step then faults them in."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

@@ -13,6 +13,8 @@ QUIET_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Workers keep seeing the GPUs although they reserve none.
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    # By default any other busy process on the machine starves the silos.
+    "RAY_worker_niceness": "0",
 }
 
 
@@ -27,4 +29,6 @@ def keep_ray_local() -> None:
     os.environ.update(QUIET_ENVIRONMENT)
     from ray._private.node import Node
 
-    Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+    # Nor does it use the autoscaler's or the logs' monitor, which slow every start.
+    for starter in ("start_api_server", "start_monitor", "start_log_monitor"):
+        setattr(Node, starter, lambda *_, **__: None)

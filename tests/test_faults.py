@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import tempfile
+from contextlib import suppress
+from functools import partial
 
 import pytest
 import torch
@@ -91,7 +93,7 @@ def run_failing(monkeypatch, nth, error, work):
         if len(calls) > nth:
             raise error
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, suppress(Killed, FudwsError):
         patch.setattr(os, "fsync", fsync)
         work()
     return len(calls)
@@ -125,8 +127,7 @@ def test_an_erasure_survives_a_crash_or_a_full_disk_anywhere(trained, monkeypatc
     assert expected.forgotten and not expected.pending
     for turn, nth in enumerate(range(0, syncs, stride)):
         workspace, error = fresh(), FULL_DISK if turn % 2 else Killed()
-        with pytest.raises((Killed, FudwsError)):
-            run_failing(monkeypatch, nth, error, lambda workspace=workspace: finish(workspace))
+        assert run_failing(monkeypatch, nth, error, partial(finish, workspace)) > nth
         between = read_status(workspace)
         if between.pending:
             assert (between.forgotten, between.model) == ([], start.history.current.hash)
@@ -141,7 +142,6 @@ def test_an_erasure_survives_a_crash_or_a_full_disk_anywhere(trained, monkeypatc
 
 def test_training_resumes_to_the_same_model(trained, tmp_path, monkeypatch):
     workspace = make_workspace(tmp_path / "killed", rounds=3)
-    with pytest.raises(Killed):
-        run_failing(monkeypatch, 40, Killed(), lambda: operate(workspace, "train"))
+    run_failing(monkeypatch, 40, Killed(), lambda: operate(workspace, "train"))
     assert 0 < read_status(workspace).rounds < 3
     assert operate(workspace, "train").history.current.hash == trained.history.current.hash

@@ -1,6 +1,5 @@
 """What becomes of BatchNorm layers, whose averaged statistics fit no unusual silo."""
 
-import math
 from collections.abc import Iterable
 
 import torch
@@ -8,6 +7,9 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from fudws_core.errors import FudwsError
+
+# Smaller groups do not fill a CPU's vector registers, and take several times as long.
+GROUP_SIZE = 16
 
 
 def batch_norms(model: nn.Module) -> dict[str, _BatchNorm]:
@@ -18,7 +20,8 @@ def use_group_norm(model: nn.Module) -> None:
     for name, layer in batch_norms(model).items():
         channels = layer.num_features
         # After a linear layer a channel is one number, so all of them form one group.
-        groups = 1 if isinstance(layer, nn.BatchNorm1d) else math.gcd(8, channels)
+        whole = isinstance(layer, nn.BatchNorm1d) or channels % GROUP_SIZE
+        groups = 1 if whole else channels // GROUP_SIZE
         norm = nn.GroupNorm(groups, channels, affine=layer.affine)
         norm.load_state_dict(dict(layer.named_parameters(recurse=False)))
         if type(layer).__module__.startswith("torch."):
