@@ -17,7 +17,8 @@ from fudws_core.hardware import cpu_allowance
 from server_app.run_config import ERROR_MARK
 
 START_SECONDS = 120
-POLL_SECONDS = 0.2
+# Each poll costs the SuperLink milliseconds of a core that a simulated silo could use.
+POLL_SECONDS = 0.4
 CARRY_ON = "Run the command again to carry on from the last finished round."
 LINK_STOPPED = f"The SuperLink has stopped. {CARRY_ON}"
 
@@ -104,7 +105,7 @@ def own_superlink(
     environment = flower_environment(
         FLWR_HOME=scratch,
         RAY_TMPDIR=scratch,
-        FLWR_SUPEREXEC_TASK_POLL_INTERVAL="0.1",
+        FLWR_SUPEREXEC_TASK_POLL_INTERVAL=str(POLL_SECONDS),
         # At INFO a long-lived SuperLink would log every call.
         FLWR_LOG_LEVEL="INFO" if simulated_silos else "WARNING",
         no_proxy="127.0.0.1,localhost",
