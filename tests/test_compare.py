@@ -317,6 +317,15 @@ def test_a_method_is_known_by_its_code_but_not_its_comments(tmp_path, monkeypatc
     assert digests[0] == digests[1] != digests[2]
 
 
+def test_a_methods_code_includes_the_files_beside_it_that_it_imports(tmp_path, monkeypatch):
+    (tmp_path / "main_part.py").write_text("import json, side_part")
+    (tmp_path / "side_part.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert fingerprints.modules_of("main_part:METHOD") == ["main_part", "side_part"]
+    assert "fudws_core.surgery.trim" in fingerprints.modules_of("fudws")
+    assert fingerprints.modules_of("retrain") == ["fudws_core.methods.retrain"]
+
+
 @pytest.mark.parametrize(
     ("text", "lists", "message"),
     [
@@ -326,6 +335,7 @@ def test_a_method_is_known_by_its_code_but_not_its_comments(tmp_path, monkeypatc
         ("", {"then": "north"}, "named twice"),
         ("", {"methods": "finetuen"}, "Did you mean 'finetune'"),
         ("", {"methods": "no_such_module:METHOD"}, "Cannot import"),
+        ("", {"then": "west", "methods": "federaser"}, "needs the history"),
         ("", {"triggers": "laser"}, "'patch', 'blend'"),
         ("", {"domains": "east"}, "no domain 'east'"),
         ("[compare]\nseeds = 0", {}, "seeds = 0"),

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fudws_cli.compare.paper_tables import columns, differences_table, recovery_table, views_of
@@ -26,7 +26,7 @@ def show(results: Results) -> None:
             say(note, "dim")
 
 
-def csv_records(row: Row) -> Iterator[list[object]]:
+def csv_records(row: Row) -> Iterator[Sequence[object]]:
     for key, found in row.measures.items():
         yield [key, found.value, found.sd, found.difference, *found.interval, found.state]
     others = {key: found for key, found in row.cost if isinstance(found, Spread)}

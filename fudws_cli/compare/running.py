@@ -24,12 +24,19 @@ def check_folder(out: Path, study: Study) -> None:
         raise FudwsError(f"{out} exists and is not a comparison. Choose another --out.")
 
 
+def check_methods(study: Study) -> None:
+    """Importing a method imports torch, so only those that could be at fault are imported."""
+    for row in study.rows:
+        method = study.resolve(row)[0]
+        if (":" in method or study.then) and find_method(method).needs_history and study.then:
+            raise FudwsError(
+                f"'{row}' needs the history that the first erasure deletes. Leave it or --then out."
+            )
+
+
 def run_comparison(study: Study, out: Path) -> Results:
     cast, _ = read_cast(study)
-    for row in study.rows:
-        # Better to hear of a mistyped module before starting Flower.
-        if ":" in (method := study.resolve(row)[0]):
-            find_method(method)
+    check_methods(study)
     check_folder(out, study)
     out.mkdir(parents=True, exist_ok=True, mode=0o700)
     with hold(out / "command.lock", patience=0.5):

@@ -48,8 +48,9 @@ def reply_with_gradient(site: Site) -> None:
     model, images = site.model.eval(), site.training
     for pixels, labels in images.batches(site.settings.batch_size):
         (F.cross_entropy(model(pixels), labels, reduction="sum") / len(images)).backward()
-    for parameter in model.parameters():
-        parameter.detach().copy_(0 if parameter.grad is None else parameter.grad)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter[...] = 0 if parameter.grad is None else parameter.grad
     model.zero_grad()
 
 

@@ -1,6 +1,7 @@
 """The FU-DWS paper's own view: its Tables 1 and 2, and the Overall score of Eq. 10 and 11."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def paper_view(trials: Sequence[Trial], cast: Cast) -> PaperView:
             hits = predicted == (cast.target if trigger else labels)
             return hits[labels != cast.target].mean() if clean else hits.mean()
 
-        return Spread.of([np.mean([*map(of_model, trial.last_rounds)]) for trial in trials])
+        return Spread.of([fmean(map(of_model, trial.last_rounds)) for trial in trials])
 
     leavers, domains = cast.leaver_silos, cast.remaining.items()
     return PaperView(

@@ -83,7 +83,7 @@ def summarise(
             cost=costs(own, trials[RETRAIN], original),
             paper=view,
             curves=[trial.run.curve for trial in own],
-            **measures,
+            **measures,  # type: ignore[arg-type]
         )
 
     rows = {row: row_of(study.resolve(row)[0], own, views.get(row)) for row, own in trials.items()}

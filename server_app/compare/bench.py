@@ -24,7 +24,7 @@ from server_app.compare.fingerprints import code_digest, digest, method_digest, 
 from server_app.compare.silos import Deal
 from server_app.create import new_workspace
 from server_app.enrolment import enrol_simulated
-from server_app.requests import submit
+from server_app.requests import submit, unfinished
 
 STEPS = "fudws_core.study.steps"
 Piece = TypeVar("Piece")
@@ -117,7 +117,7 @@ class Specimen:
         study = self.bench.study
         for names in study.requests[len(copy.history.erasures) :]:
             self.bench.warm_up(copy)
-            if self.method == "standby" and not copy.history.pending:
+            if self.method == "standby" and not unfinished(copy):
                 operations.prepare(copy.strategy, names)
             submit(copy, names, method=self.method, accept_unverified=study.accept_unverified)
             operations.forget(copy.strategy)

@@ -5,8 +5,12 @@ import hashlib
 import inspect
 import json
 import sys
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from importlib.util import resolve_name
+from pathlib import Path
+from types import ModuleType
 
 from fudws_core.methods.table import METHODS
 from fudws_core.settings import FIXED_AT_INIT, Settings
@@ -18,9 +22,9 @@ TRAINING_SETTINGS = {
     *("device", "precision", "half_traffic", "threads"),
 }
 TRAINING_CODE = ["fudws_core.training", "fudws_core.recipe", "fudws_core.batches"]
-# A method's code is its own file, and whatever that imports from these packages.
-METHOD_PACKAGES = ("fudws_core.methods", "fudws_core.surgery", "fudws_core.audit")
-INTERFACE = "fudws_core.methods.base"
+# What the site imports is not followed: that is ordinary training, or other methods' business.
+SITE, INTERFACE = "fudws_core.site", "fudws_core.methods.base"
+METHOD_PARTS = ("fudws_core.methods", "fudws_core.surgery", "fudws_core.audit", SITE)
 
 
 def digest(*parts: object) -> str:
@@ -30,21 +34,36 @@ def digest(*parts: object) -> str:
 @cache
 def syntax(module: str) -> ast.Module:
     """Unlike the text, it stays the same when a comment or the layout changes."""
-    return ast.parse(inspect.getsource(import_module(module)))
+    return ast.parse(Path(inspect.getfile(import_module(module))).read_bytes())
 
 
 def code_digest(modules: list[str]) -> str:
     return digest(*(ast.dump(syntax(module)) for module in modules))
 
 
+def imported_by(module: str) -> Iterator[ModuleType]:
+    for node in ast.walk(syntax(module)):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name(
+                "." * node.level + (node.module or ""), sys.modules[module].__package__
+            )
+            names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
+        else:
+            continue
+        yield from (sys.modules[name] for name in names if name in sys.modules)
+
+
 def modules_of(method: str) -> list[str]:
-    found = [METHODS.get(method, method).partition(":")[0]]
-    own_package = () if found[0].startswith("fudws_core.") else (found[0].partition(".")[0],)
+    """Its own file, the files in its folder that it imports, and the core's parts for methods."""
+    first = import_module(METHODS.get(method, method).partition(":")[0])
+    found, folder = [first.__name__], Path(inspect.getfile(first)).parent
     for module in found:
-        for node in ast.walk(syntax(module)) if module != "fudws_core.site" else ():
-            name = getattr(node, "module", None) or ""
-            followed = name.startswith(METHOD_PACKAGES + own_package) or name == "fudws_core.site"
-            if followed and name in sys.modules and name not in (*found, INTERFACE):
+        for other in imported_by(module) if module != SITE else ():
+            name, file = other.__name__, Path(getattr(other, "__file__", None) or "")
+            own = file.suffix == ".py" and file.parent == folder
+            if (own or name.startswith(METHOD_PARTS)) and name not in (*found, INTERFACE):
                 found.append(name)
     return found
 
