@@ -69,6 +69,8 @@ for silo_command in (add, keygen, approve, doctor, run):
 
 def main() -> None:
     os.environ.update(QUIET_ENVIRONMENT)
+    # A command that a script starts in the background would otherwise ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         return app()

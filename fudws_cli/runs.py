@@ -4,7 +4,6 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from fudws_cli.bundle import bundle
-from fudws_cli.coordinator.fleet import fleet_for_command
 from fudws_cli.progress import LedgerProgress
 from fudws_cli.superlink import Link, simulation
 from fudws_core.settings import kebab
@@ -13,6 +12,9 @@ from server_app.workspace import Workspace
 
 def link_for(workspace: Workspace) -> AbstractContextManager[Link]:
     if workspace.deployed:
+        # It imports Flower, which a standby's promotion should not wait for.
+        from fudws_cli.coordinator.fleet import fleet_for_command
+
         return fleet_for_command(workspace)
     return simulation(len(workspace.history.silos), workspace.folder / "flower.log")
 
