@@ -1,0 +1,1 @@
+"""A stock Flower app: ImageFolder, DataLoader, float32, FedAvg with its evaluation round."""

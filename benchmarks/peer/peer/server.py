@@ -1,0 +1,45 @@
+"""Stock FedAvg. It writes the time of each round's end, its traffic and its last accuracy."""
+
+import json
+import time
+from pathlib import Path
+
+from flwr.app import ArrayRecord, ConfigRecord, Context
+from flwr.serverapp import Grid, ServerApp
+from flwr.serverapp.strategy import FedAvg
+
+from fudws_core.weights import unpack
+from server_app.workspace import Workspace
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    workspace, rounds = (
+        Workspace(Path(context.run_config["workspace"])),
+        context.run_config["rounds"],
+    )
+    history, ends = workspace.history, []
+    config = {
+        "blueprint": history.created.blueprint.model_dump_json(),
+        "settings": workspace.read_settings().model_dump_json(),
+    }
+    silos = len(history.silos)
+    result = FedAvg(
+        min_train_nodes=silos, min_evaluate_nodes=silos, min_available_nodes=silos
+    ).start(
+        grid,
+        ArrayRecord(unpack(workspace.load(history.origin))),
+        rounds,
+        train_config=ConfigRecord(config),
+        evaluate_config=ConfigRecord(config),
+        evaluate_fn=lambda *_: ends.append(time.time()),
+    )
+    trained, scored = result.train_metrics_clientapp, result.evaluate_metrics_clientapp
+    measured = {
+        "ends": ends[1:],
+        "bytes": trained[rounds]["bytes"] + scored[rounds]["bytes"],
+        "accuracy": scored[rounds]["accuracy"],
+    }
+    Path(context.run_config["out"]).write_text(json.dumps(measured))
