@@ -255,7 +255,7 @@ def test_a_deployed_silo_refuses_every_measuring_step(whole):
 def test_names_stay_text_in_the_page_and_the_csv(whole):
     page = as_page(whole[0])
     assert "<b>" not in page and "=&lt;b&gt;$x$&lt;/b&gt;" in page
-    assert page.count("<svg") >= 8 and "<image" not in page
+    assert page.count("<svg") >= 8 and "<image" not in page and "mathdefault" not in page
     records = list(csv.DictReader(as_csv(whole[0]).splitlines()))
     own = {r["measure"]: r["value"] for r in records if r["method"] == f"'{ODD_NAME}"}
     expected = whole[0].methods[ODD_NAME].measures["retained_accuracy"].value

@@ -74,6 +74,7 @@ def recovery_table(results: Results) -> Table | None:
         rows.append([name, *cells])
     note = (
         f"Rounds to reach the held-out accuracy of {recovery.against}'s first scored round, and "
-        "the paper's speed-up, 1 over that. A round counts alike however long it is."
+        "the paper's speed-up, 1 over that. A round counts alike however long it is, and fudws "
+        "scores only some of its short ones."
     )
     return Table("Rounds to recover", ["Method", *recovery.targets], rows, [note])

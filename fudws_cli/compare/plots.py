@@ -8,6 +8,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from fudws_cli.compare.tables import MEASURES, title_of
 from fudws_cli.pages import GREY, plot
@@ -34,6 +35,15 @@ def legend(axes: Axes) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
 
 
+def against_cost(axes: Axes, label: str) -> None:
+    axes.set(xscale="log", xlabel="Silo seconds", ylabel=label)
+    # The usual labels of a log scale are formulas, which these pages show as text.
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    legend(axes)
+
+
 def draw_recovery(results: Results, axes: Axes) -> None:
     for index, (name, row) in enumerate(results.methods.items()):
         for seed, curve in enumerate(row.curves):
@@ -42,8 +52,7 @@ def draw_recovery(results: Results, axes: Axes) -> None:
                 axes.plot(seconds, accuracies, color=style(index)["color"], alpha=0.25, lw=0.8)
             elif curve:
                 axes.plot(seconds, accuracies, label=name, markersize=3, **style(index))
-    axes.set(xscale="log", xlabel="Silo seconds", ylabel="Retained accuracy %")
-    legend(axes)
+    against_cost(axes, "Retained accuracy %")
 
 
 def draw_forgetting(results: Results, key: str, axes: Axes) -> None:
@@ -57,8 +66,7 @@ def draw_forgetting(results: Results, key: str, axes: Axes) -> None:
     axes.axhline(original, color=GREY, ls="--", label="(original)")
     for bound in filter(np.isfinite, LIMITS[kind]):
         axes.axhline(factor * bound, color="black", ls=":", lw=0.8)
-    axes.set(xscale="log", xlabel="Silo seconds", ylabel="Difference from Retrain")
-    legend(axes)
+    against_cost(axes, "Difference from Retrain")
 
 
 def draw_saliency(rows: Mapping[str, Sequence[float]], axes: Axes) -> None:
