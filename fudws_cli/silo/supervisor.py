@@ -19,7 +19,7 @@ from fudws_cli.terminal import say
 from fudws_core.policy import SiloHome
 
 # What tasks would otherwise import, each for itself. An optimiser imports torch._dynamo.
-IMPORTED_LATE = ("torchvision", "timm", "torch._dynamo")
+IMPORTED_LATE = ("torchvision", "timm", "torch._dynamo", "numpy.ma")
 RESTART_SECONDS = 1
 # A SuperNode that ends this soon was turned away, and the next is likely to be.
 TURNED_AWAY_SECONDS = 4

@@ -1,0 +1,203 @@
+"""One federation of real processes on loopback, with TLS. Each test leaves it working."""
+
+import base64
+import hashlib
+import threading
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import psutil
+import pytest
+from deployments import TINY, deployed, eventually
+from federations import CLASSES, fudws, write_data
+from filelock import FileLock
+from flwr.cli.build import build_fab_from_files
+from proxy import make_proxy
+
+from fudws_cli import bundle as bundles
+from fudws_cli.coordinator.certificates import Certificates
+from fudws_cli.coordinator.deployment import Deployment
+from fudws_cli.coordinator.fleet import fleet_for_command
+from fudws_cli.processes import free_port
+from fudws_cli.silo.commands import approve
+from fudws_cli.silo.doctor import examine
+from server_app.contacts import NOT_APPROVED, read_contacts
+from server_app.requests import unfinished
+
+SILOS = ("north", "south")
+pytestmark = pytest.mark.xdist_group("deployment")
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    root = tmp_path_factory.mktemp("deployed")
+    data = write_data(root / "data")
+    images = {silo: data / f"{silo}.npz" for silo in SILOS}
+    with deployed(root, images, CLASSES, {**TINY, "quorum": 0.5}) as federation:
+        yield federation
+
+
+def wrong(home):
+    return {finding.check: finding.detail for finding in examine(home) if not finding.passed}
+
+
+def descendant(process, word):
+    """The innermost process whose command line holds `word`."""
+    family = psutil.Process(process.pid).children(recursive=True)
+    return [member for member in family if word in " ".join(member.cmdline())][-1]
+
+
+def train_requests(federation, silo):
+    jobs = (job for line in federation.log(silo) for job in line.get("jobs", []))
+    return sum(job["action"] == "train" for job in jobs)
+
+
+def causes(federation, silo):
+    return " ".join(line["cause"] for line in federation.log(silo) if line["event"] == "no-reply")
+
+
+def waiting_task(federation, silo):
+    """The silo's task, once there is one. Its first child is its SuperNode."""
+    children = psutil.Process(federation.processes[silo].pid).children()
+    alive = sorted((c for c in children if c.status() != "zombie"), key=lambda c: c.create_time())
+    return alive[1:]
+
+
+@contextmanager
+def stalled_training(federation, silo="south"):
+    """A `train` whose round cannot end, because the silo's task waits for the silo's lock."""
+    asked = {name: train_requests(federation, name) for name in SILOS}
+    command = federation.start("train", "train", federation.folder, "--rounds", 1000)
+    eventually(lambda: train_requests(federation, silo) > asked[silo])
+    with FileLock(federation.home(silo).lock):
+        done = train_requests(federation, silo) - asked[silo]
+        eventually(lambda: train_requests(federation, "north") - asked["north"] > done)
+        yield command
+
+
+def train_one_round(federation):
+    done = federation.workspace.history.current.rounds
+    fudws("train", federation.folder, "--rounds", 1)
+    workspace = federation.workspace
+    assert workspace.history.current.rounds == done + 1
+    return workspace.ledger.entries[workspace.history.current.number].event
+
+
+def test_the_doctor_names_each_fault(federation, monkeypatch):
+    assert wrong(federation.home("north")) == {}
+    federation.invite("stranger", federation.root / "nowhere")
+    assert wrong(federation.home("stranger")).keys() == {"images", "enrolment"}
+
+    def diagnosis(**policy):
+        federation.set_policy("stranger", images=str(federation.root / "data"), **policy)
+        return wrong(federation.home("stranger"))
+
+    assert diagnosis(address=f"localhost:{free_port()}").keys() == {"connection"}
+    with monkeypatch.context() as patch:
+        signer = "flwr.client.grpc_rere_client.node_auth_client_interceptor"
+        patch.setattr(f"{signer}.now", lambda: datetime.now(UTC) + timedelta(minutes=2))
+        assert diagnosis(address=federation.address).keys() == {"clock"}
+    other = Certificates(federation.root / "other")
+    other.create_authority()
+    other.ca.replace(federation.home("stranger").ca)
+    federation.home("stranger").key.chmod(0o644)
+    assert diagnosis().keys() == {"key", "certificate"}
+
+
+def test_the_doctor_and_grpc_pass_a_proxy_that_wants_a_password(federation):
+    login = "Basic " + base64.b64encode(b"silo:p@ss").decode()
+    with make_proxy(("127.0.0.1", 0), federation.address, login) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            federation.set_policy("north", proxy=f"http://127.0.0.1:{proxy.server_port}")
+            assert "407" in wrong(federation.home("north"))["connection"]
+            federation.set_policy(
+                "north", proxy=f"http://silo:p%40ss@127.0.0.1:{proxy.server_port}"
+            )
+            assert wrong(federation.home("north")) == {}
+        finally:
+            federation.set_policy("north", proxy="")
+            proxy.shutdown()
+
+
+def test_only_an_approved_bundle_runs_and_it_is_the_bundle_s_code(federation, monkeypatch):
+    def with_marker(files):
+        source = files["client_app/app.py"].read_text()
+        marker = f"open({str(federation.root / 'ran')!r}, 'a').write('x')\n"
+        return build_fab_from_files({**files, "client_app/app.py": (source + marker).encode()})
+
+    monkeypatch.setattr("flwr.cli.build.build_fab_from_files", with_marker)
+    changed = bundles.bundle.__wrapped__()
+    approve(hashlib.sha256(changed).hexdigest(), federation.home("north").folder)
+    workspace = federation.workspace
+    with workspace.commanding(), fleet_for_command(workspace) as fleet:
+        config = {"operation": "contact", "workspace": str(workspace.folder)}
+        fleet.follow(fleet.start(changed, config))
+    assert (federation.root / "ran").read_text() == "x"
+    problems = {silo: contact.problem for silo, contact in read_contacts(workspace).items()}
+    assert problems == {"north": None, "south": NOT_APPROVED}
+    assert "is not approved" in causes(federation, "south")
+
+
+def test_a_killed_command_leaves_no_run_and_the_silo_drops_its_round(federation):
+    with stalled_training(federation) as command:
+        command.kill()
+        second = federation.start("train", "train", federation.folder, "--rounds", 1)
+        eventually(lambda: "gave this round up" in causes(federation, "south"))
+    assert second.wait() == 0
+
+
+def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
+    with stalled_training(federation) as command:
+        done = federation.workspace.history.current.rounds
+        eventually(lambda: waiting_task(federation, "south"))[0].kill()
+        eventually(lambda: federation.workspace.history.current.rounds > done)
+        descendant(command, "fudws_cli.patches").kill()
+        assert command.wait() == 1
+    assert "ServerApp was killed" in federation.output("train")
+    workspace = federation.workspace
+    assert (
+        "crashed"
+        in workspace.ledger.entries[workspace.history.current.number].event.missing["south"]
+    )
+    assert workspace.history.current.rounds == done + 1
+
+
+def test_a_hung_task_is_killed_at_the_deadline(federation):
+    workspace = federation.workspace
+    config = {"operation": "contact", "workspace": str(workspace.folder), "round-deadline": 3}
+    with FileLock(federation.home("south").lock):
+        with workspace.commanding(), fleet_for_command(workspace) as fleet:
+            fleet.follow(fleet.start(bundles.bundle(), config))
+        eventually(lambda: "deadline" in causes(federation, "south"))
+
+
+def test_serve_replaces_a_killed_superlink(federation):
+    with stalled_training(federation) as command:
+        descendant(federation.processes["serve"], "flower-superlink").kill()
+        assert command.wait() == 1
+    assert "SuperLink has stopped" in federation.output("train")
+    assert train_one_round(federation).silos.keys() == set(SILOS)
+
+
+def test_a_command_needs_no_serve_and_silos_accept_a_renewed_certificate(federation):
+    federation.processes["serve"].kill()
+    federation.processes["serve"].wait()
+    certificates = Certificates(federation.folder)
+    certificates.issue(Deployment.of(federation.workspace).dialled, life=timedelta(hours=-1))
+    assert train_one_round(federation).silos.keys() == set(SILOS)
+    assert certificates.expiry > datetime.now(UTC)
+    federation.serve("--contact-every", 1)
+
+
+def test_a_withdrawal_is_heard_unasked_and_the_key_goes_last(federation):
+    """Even from a silo that has taken its approval back, and while `serve` keeps making contact."""
+    south = federation.home("south")
+    approve(folder=south.folder, remove=True)
+    fudws("withdraw", "--silo", south.folder)
+    eventually(lambda: unfinished(federation.workspace))
+    assert "enrolment" not in wrong(south)
+    fudws("forget", federation.folder, "south", "--method", "retrain", "--yes")
+    kinds = [entry.event.kind for entry in federation.workspace.ledger.entries]
+    assert kinds[-4:] == ["erased", "deleted", "confirmed", "revoked"]
+    assert "enrolment" in wrong(south)
