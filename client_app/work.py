@@ -78,12 +78,12 @@ def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
     # Scoring the model as received saves the round a second message.
     scores = evaluate(state, site) if job.options.get("score", True) else None
     record_training(state.home, job.lineage, site.training.ids)
-    started = time.perf_counter()
+    started = time.process_time()
     if job.method is None:
         train(site.recipe, site.training, site.recipe.rate(job.number))
     else:
         run_silo_step(site, job.method)
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     weights = weights_of(site.model)
     if job.keep_as:
         state.keep_local_model(job.keep_as, pack(weights), last_committed=job.local)
@@ -97,11 +97,11 @@ def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
 
 
 def evaluate_job(state: SiloState, site: Site) -> Result:
-    started = time.perf_counter()
+    started = time.process_time()
     scores = evaluate(state, site)
     if site.job.method:
         run_silo_step(site, site.job.method)
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     return Result(images=len(site.training), seconds=seconds, scores=scores, measures=site.measures)
 
 

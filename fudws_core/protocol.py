@@ -98,6 +98,7 @@ class Result(Record):
     """A silo's summary of one job. `scores` are of the model that it received."""
 
     images: Count
+    # Of processor time, which other work on the machine does not inflate.
     seconds: float = Field(ge=0)
     scores: Scores | None = None
     # Lists come only from steps that a deployed silo refuses.

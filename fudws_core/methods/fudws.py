@@ -2,17 +2,16 @@
 
 import math
 
-from fudws_core.audit.verdict import LOOKS, BySilo, Look, pooled_accuracy, why_untestable
+from fudws_core.audit.verdict import BySilo, Look, pooled_accuracy, why_untestable
 from fudws_core.methods.base import Federation, Method, Outcome, catch_up
 from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
 from fudws_core.site import Site
 from fudws_core.surgery import channels_to_keep, channels_to_train, saliency, trim
 
-# τ, and ρ in the first and the last layer.
+# One depth for each look that the verdict allows: τ, and ρ in the first and the last layer.
 DEPTHS = (
-    {"threshold": 0.05, "first": 0.3, "last": 30.0},
-    {"threshold": 0.2, "first": 3.0, "last": 300.0},
-    {"threshold": 0.3, "first": 30.0, "last": 3000.0},
+    {"threshold": 0.1, "first": 1.0, "last": 100.0},
+    {"threshold": 0.3, "first": 10.0, "last": 1000.0},
 )
 FREEZE_THRESHOLD = 0.05
 # The share of the recovery after which the probes are tested, and then rejoin it.
@@ -38,8 +37,7 @@ def operate(
     epochs = settings.recovery_epochs or (EPOCHS_PRETRAINED if pretrained else EPOCHS_FROM_SCRATCH)
     tolerance = settings.accuracy_tolerance + (sampling_error(before) if lenient else 0)
     send = {"previous": federation.previous, "origin": federation.origin}
-    # A pretrained origin holds good features already, so a deep cut costs it little.
-    for depth in DEPTHS[int(pretrained) :][:LOOKS]:
+    for depth in DEPTHS:
         recovery = Recovery(federation, epochs)
         model = federation.round(federation.current, recovery.options(**depth), send)
         recovery.done += 1

@@ -58,7 +58,7 @@ def trim(
     images: Tensor,
     labels: Tensor,
     keep: ChannelMask | None = None,
-    strengths: tuple[float, float] = (0.3, 30.0),
+    strengths: tuple[float, float] = (1.0, 100.0),
 ) -> None:
     """Trim and prune every layer toward the origin, each on the output of those before it.
 
