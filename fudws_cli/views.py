@@ -23,8 +23,8 @@ def show_accuracy(domains: dict[str, Scores]) -> None:
     say(f"Mean of the domains: {average:.1%}. Worst: {worst}, {domains[worst].accuracy:.1%}.")
 
 
-def show_status(workspace: Workspace) -> None:
-    status = read_status(workspace)
+def show_status(workspace: Workspace, recounted: dict[str, int] | None = None) -> None:
+    status = read_status(workspace, recounted)
     say(f"Model {status.model[:12]}, after {status.rounds} rounds.", "bold")
     say(f"Contributors: {', '.join(status.contributors) or 'none yet'}")
     if status.accuracy:

@@ -111,7 +111,7 @@ Refusal = Literal["withdrawn", "stale-ledger", "images", "not-allowed", "bad-tas
 class Reply(Record):
     refusal: Refusal | None = None
     # Counts of image problems by kind; never a file name or a patient's id.
-    detail: str = Field("", max_length=2000)
+    detail: str = Field(default="", max_length=2000)
     notices: list[Notice] = []
     era: str = ""
     # Images that the current model trained on and that the silo no longer has.

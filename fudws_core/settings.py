@@ -76,7 +76,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
     """Numbers are strict, or `true` would pass for 1."""
-    strict = {"strict": True} if type(default) in (int, float) else {}
+    strict: dict[str, Any] = {"strict": True} if type(default) in (int, float) else {}
     return Field(default, description=description, **(strict | limits))
 
 

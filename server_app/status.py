@@ -28,12 +28,14 @@ class Status(Record):
     classes: list[str]
 
 
-def read_status(workspace: Workspace) -> Status:
+def read_status(workspace: Workspace, recounted: dict[str, int] | None = None) -> Status:
+    """`recounted` are counts of vanished images that are newer than the ledger's."""
     waiting, history = unfinished(workspace), workspace.history
     current = history.current
     coordinator = ["coordinator"] if history.deleted_through < history.last_erasure else []
     present = history.silos.keys() - history.erased_silos
     scores = {silo: s for silo, s in history.scores[current.number].items() if silo in present}
+    vanished = history.vanished | (recounted or {})
     return Status(
         model=current.hash,
         rounds=current.rounds,
@@ -41,7 +43,7 @@ def read_status(workspace: Workspace) -> Status:
         forgotten=list(history.forgotten.values()),
         pending=[name for request in waiting for name in request.names or [""]],
         outstanding_deletions=coordinator + history.unconfirmed,
-        vanished_images={s: n for s, n in history.vanished.items() if n and s in present},
+        vanished_images={s: n for s, n in vanished.items() if n and s in present},
         standbys=[
             Standby(name=name, rounds_behind=current.rounds - model.rounds)
             for name, model in sorted(history.standbys.items())

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from federations import LocalGrid, draw_domain, make_workspace, operate, write_data, write_domain
 
+from fudws_cli.recount import recount_vanished
 from fudws_core.errors import FudwsError
 from server_app import events
 from server_app.requests import submit
@@ -154,8 +155,10 @@ def test_vanished_images_are_reported_until_a_retraining(tmp_path):
     workspace = operate(make_workspace(tmp_path), "train")
     images, labels = draw_domain(0)
     write_domain(tmp_path / "data" / "north.npz", images[:40], labels[:40])
+    at_once = recount_vanished(workspace)
     workspace = operate(workspace, "evaluate")
-    assert 10 < read_status(workspace).vanished_images["north"] <= 20
+    assert read_status(workspace).vanished_images == at_once
+    assert 10 < at_once["north"] <= 20
     status = read_status(operate(workspace, "forget", method="retrain"))
     assert (status.vanished_images, status.forgotten, len(status.contributors)) == ({}, [], 3)
 
