@@ -2,7 +2,6 @@
 
 Stock Flower sleeps for fixed times that add up to several seconds a round, and finishes a round
 that the coordinator has given up before it looks at the next.
-`python -m fudws_cli.patches` is `flwr-serverapp` with these changes.
 """
 
 import time
@@ -91,10 +90,3 @@ def tune_connection(open_channel: Callable[[Any], Any]) -> None:
     for module in (connection, "flwr.supercore.heartbeat"):
         replace(module, "HEARTBEAT_DEFAULT_INTERVAL", HEARTBEAT_SECONDS)
     replace("flwr.supercore.retry.grpc_retry", "MAX_RETRY_DELAY", RECONNECT_SECONDS)
-
-
-if __name__ == "__main__":
-    from flwr.superlink.cli.flwr_serverapp import flwr_serverapp
-
-    shorten_pull_backoff()
-    flwr_serverapp()

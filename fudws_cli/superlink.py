@@ -78,7 +78,7 @@ class Link:
                 status = self.api.ListRuns(ListRunsRequest(run_id=run)).run_dict[run].status
                 tick()
                 if not lived and status.status != "finished":
-                    raise FudwsError(f"The ServerApp was killed. {CARRY_ON}")
+                    raise FudwsError(f"The ServerApp has died; see its log. {CARRY_ON}")
         except httpx.HTTPError:
             raise FudwsError(LINK_STOPPED) from None
         finally:

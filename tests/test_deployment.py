@@ -152,9 +152,9 @@ def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
         done = federation.workspace.history.current.rounds
         eventually(lambda: waiting_task(federation, "south"))[0].kill()
         eventually(lambda: federation.workspace.history.current.rounds > done)
-        descendant(command, "fudws_cli.patches").kill()
+        descendant(command, "coordinator.launch").kill()
         assert command.wait() == 1
-    assert "ServerApp was killed" in federation.output("train")
+    assert "ServerApp has died" in federation.output("train")
     workspace = federation.workspace
     assert (
         "crashed"

@@ -20,12 +20,10 @@ from flwr.proto.control_pb2 import (
     StopRunRequest,
     UnregisterNodeRequest,
 )
-from flwr.supercore.constant import TaskType
 
 from fudws_cli.coordinator.certificates import Certificates
 from fudws_cli.coordinator.deployment import Deployment
 from fudws_cli.processes import child, flower_environment
-from fudws_cli.runtime import claim_task
 from fudws_cli.superlink import LINK_STOPPED, Link, own_superlink
 from fudws_core.addresses import Address
 from fudws_core.errors import FudwsError
@@ -110,18 +108,11 @@ class Fleet(Link):
             self._register_keys()
 
     def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
-        claim = claim_task(self.port, self.access.secret, self.ca.read_bytes(), TaskType.SERVER_APP)
-        if claim.task.run_id != run:
-            raise FudwsError(
-                "Another program on this machine has started a run on the SuperLink. Find out "
-                "which, then run the command again."
-            )
         with tempfile.TemporaryDirectory(prefix="fudws-") as home, self.log.open("wb") as log:
             # A file, as every user of the machine can read a command line.
-            write_atomically(token := Path(home) / "token", claim.token.encode())
-            command = [sys.executable, "-P", "-m", "fudws_cli.patches"]
-            command += [f"--runtime-api-address=127.0.0.1:{self.port}", f"--token-file={token}"]
-            command += [f"--root-certificates={self.ca}"]
+            write_atomically(secret := Path(home) / "secret", self.access.secret.encode())
+            command = [sys.executable, "-P", "-m", "fudws_cli.coordinator.launch"]
+            command += map(str, (run, self.port, secret, self.ca))
             with child(command, flower_environment(FLWR_HOME=home), log, home) as server_app:
                 self.wait_for(run, tick, lambda: server_app.poll() is None)
 
