@@ -13,7 +13,7 @@ from federations import FUDWS
 
 from fudws_cli.coordinator.commands import add
 from fudws_cli.init import init_deployed
-from fudws_cli.processes import free_port
+from fudws_cli.processes import flower_environment, free_port
 from fudws_cli.silo.commands import approve, keygen
 from fudws_core.policy import SiloHome
 from fudws_core.settings import Settings
@@ -60,10 +60,14 @@ class Deployment:
         self.invite(silo, images, domain)
         add(self.folder, silo, public_key=self.home(silo).public_key)
 
-    def start(self, name, *arguments):
+    def start(self, name, *arguments, program=FUDWS):
         with (self.root / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                [FUDWS, *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [program, *map(str, arguments)],
+                env=flower_environment(FLWR_HOME=str(self.root / "flwr" / name)),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
         return self.processes[name]
 
@@ -72,6 +76,19 @@ class Deployment:
 
     def run_silo(self, silo):
         return self.start(silo, "silo", "run", "--silo", self.root / silo)
+
+    def run_stock_silo(self, silo):
+        """Flower's own SuperNode and executor, to time ours against. It checks no approval."""
+        home = self.home(silo)
+        return self.start(
+            silo,
+            f"--superlink={self.address}",
+            f"--root-certificates={home.ca}",
+            f"--auth-supernode-private-key={home.key}",
+            f"--port={free_port()}",
+            f"--node-config=home='{home.folder}'",
+            program="flower-supernode",
+        )
 
     def output(self, name):
         return (self.root / f"{name}.log").read_text()
@@ -88,13 +105,13 @@ class Deployment:
 
 
 @contextmanager
-def deployed(root, images_by_silo, classes, settings=TINY):
+def deployed(root, images_by_silo, classes, settings=TINY, stock=False):
     """Yields once `fudws serve` has heard from every silo."""
     federation = Deployment(root, classes, settings)
     try:
         for silo, images in images_by_silo.items():
             federation.enrol(silo, images)
-            federation.run_silo(silo)
+            (federation.run_stock_silo if stock else federation.run_silo)(silo)
         federation.serve()
         eventually(lambda: read_contacts(federation.workspace).keys() == images_by_silo.keys())
         yield federation

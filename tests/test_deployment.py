@@ -165,7 +165,7 @@ def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
 
 def test_a_hung_task_is_killed_at_the_deadline(federation):
     workspace = federation.workspace
-    config = {"operation": "contact", "workspace": str(workspace.folder), "round-deadline": 3}
+    config = {"operation": "contact", "workspace": str(workspace.folder), "round-deadline": 5}
     with FileLock(federation.home("south").lock):
         with workspace.commanding(), fleet_for_command(workspace) as fleet:
             fleet.follow(fleet.start(bundles.bundle(), config))
@@ -187,12 +187,16 @@ def test_a_command_needs_no_serve_and_silos_accept_a_renewed_certificate(federat
     certificates.issue(Deployment.of(federation.workspace).dialled, life=timedelta(hours=-1))
     assert train_one_round(federation).silos.keys() == set(SILOS)
     assert certificates.expiry > datetime.now(UTC)
-    federation.serve("--contact-every", 1)
+    federation.serve()
 
 
 def test_a_withdrawal_is_heard_unasked_and_the_key_goes_last(federation):
     """Even from a silo that has taken its approval back, and while `serve` keeps making contact."""
-    south = federation.home("south")
+    federation.processes["serve"].terminate()
+    federation.processes["serve"].wait()
+    since, south = datetime.now(UTC), federation.home("south")
+    federation.serve("--contact-every", 1)
+    eventually(lambda: read_contacts(federation.workspace)["south"].time > since)
     approve(folder=south.folder, remove=True)
     fudws("withdraw", "--silo", south.folder)
     eventually(lambda: unfinished(federation.workspace))

@@ -5,6 +5,7 @@ services:
     pull_policy: never
     command: [silo, run]
     user: ${{SILO_USER:?set SILO_USER in .env, as README.md shows}}
+    working_dir: /silo
     volumes:
       - .:/silo
       - ${{SILO_IMAGES:?set SILO_IMAGES in .env, as README.md shows}}:/silo/images:ro
