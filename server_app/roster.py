@@ -19,7 +19,7 @@ class Roster:
     def __init__(self, grid: Grid, workspace: Workspace, watch: Callable[[], None]) -> None:
         """`watch` is called while waiting, and raises to end the wait."""
         self.grid, self.workspace, self.watch = grid, workspace, watch
-        self.poll_seconds = 0.05 if workspace.deployed else 0.01
+        self.poll_seconds = 0.05 if workspace.deployed else 0.03
         self._abandoned: set[str] = set()
 
     def online(self) -> dict[str, int]:
