@@ -13,6 +13,7 @@ from fudws_cli.terminal import say
 from fudws_cli.views import show_erasures_since
 from fudws_core.audit.verdict import why_untestable
 from fudws_core.errors import FudwsError
+from fudws_core.methods.table import find_method
 from server_app import events
 from server_app.erasure import UNTOUCHED, Erasure, erase_at_once
 from server_app.requests import collect_simulated_withdrawals, draft, submit, unfinished
@@ -30,16 +31,17 @@ PLANS = {
 def ask_and_erase(folder: Path, names: list[str], yes: bool, **choices: Any) -> None:
     workspace = Workspace(folder)
     workspace.read_settings()
-    request = draft(workspace, names, **choices)
+    requests = draft(workspace, names, **choices)
     waiting = unfinished(workspace)
-    if request in waiting and is_busy(workspace):
+    if all(request in waiting for request in requests) and workspace.busy:
         raise FudwsError("That was requested already, and a running command is carrying it out.")
-    others = [other for other in waiting if other.id != request.id]
-    announce(workspace, Erasure(workspace.history, [*others, request]))
+    together = {request.id: request for request in (*waiting, *requests)}
+    announce(workspace, Erasure(workspace.history, list(together.values())))
     if not yes and not confirmed():
         raise FudwsError("Nothing was changed. To go ahead without being asked, add --yes.")
     known = len(workspace.ledger.entries)
-    see_through(workspace, submit(workspace, names, **choices))
+    for request in submit(workspace, names, **choices):
+        see_through(workspace, request)
     show_erasures_since(workspace, known)
 
 
@@ -47,12 +49,6 @@ def confirmed() -> bool:
     with suppress(typer.Abort):
         return typer.confirm("Go ahead?")
     return False
-
-
-def is_busy(workspace: Workspace) -> bool:
-    with suppress(Busy), workspace.commanding():
-        return False
-    return True
 
 
 def announce(workspace: Workspace, erasure: Erasure) -> None:
@@ -68,8 +64,10 @@ def announce(workspace: Workspace, erasure: Erasure) -> None:
             else "The model will be retrained instead, unless you give --accept-unverified."
         )
         say(f"Surgery cannot be tested: {reason}. {result}", "yellow")
+    elif method in PLANS or find_method(method).gives_evidence:
+        say(PLANS.get(method, PLANS["retrain"]))
     else:
-        say(PLANS.get(method, f"'{method}' is not tested, so its verdict will be `unverified`."))
+        say(f"'{method}' is not tested, so its verdict will be `unverified`.", "yellow")
     say(
         "Then these are deleted for good: every older model and every other standby at the "
         "coordinator, and the models that the remaining silos hold"
@@ -100,7 +98,7 @@ def watch(workspace: Workspace, request: events.Request) -> None:
         return is_finished(workspace, request) and deleted and confirmations
 
     with LedgerProgress(workspace) as progress:
-        while not (is_finished(workspace, request) and settled()):
+        while not settled():
             progress.update()
             with suppress(Busy), workspace.commanding(0.2), workspace.writing(0.2):
                 return

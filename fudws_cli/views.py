@@ -6,7 +6,7 @@ from fudws_cli.terminal import say, show_table
 from fudws_core.audit.verdict import MEANINGS, interval
 from fudws_core.protocol import Scores
 from server_app import events
-from server_app.status import read_status
+from server_app.status import Status, read_status
 from server_app.summary import by_domain
 from server_app.workspace import Workspace
 
@@ -39,13 +39,7 @@ def show_status(workspace: Workspace, recounted: dict[str, int] | None = None) -
             "with `fudws train WORKSPACE --rounds 0`.",
             "bold red",
         )
-    show_outstanding(workspace)
-    for silo, count in status.vanished_images.items():
-        say(
-            f"{count} images have left silo {silo} and remain in the model. "
-            "`fudws retrain` trains it again without them.",
-            "yellow",
-        )
+    show_leftovers(status)
     covered = [
         standby.name
         + (f" ({standby.rounds_behind} rounds behind)" if standby.rounds_behind else "")
@@ -54,8 +48,14 @@ def show_status(workspace: Workspace, recounted: dict[str, int] | None = None) -
     say(f"Standbys: {', '.join(covered) or 'none'}")
 
 
-def show_outstanding(workspace: Workspace) -> None:
-    if outstanding := read_status(workspace).outstanding_deletions:
+def show_leftovers(status: Status) -> None:
+    for silo, count in status.vanished_images.items():
+        say(
+            f"{count} images have left silo {silo} and remain in the model. "
+            "`fudws retrain` trains it again without them.",
+            "yellow",
+        )
+    if outstanding := status.outstanding_deletions:
         say(f"Deletion of old models is outstanding at: {', '.join(outstanding)}", "yellow")
 
 
@@ -90,4 +90,4 @@ def show_erasures_since(workspace: Workspace, number: int) -> None:
     for at, erasure in workspace.history.erasures.items():
         if at >= number:
             show_erasure(workspace, erasure)
-            show_outstanding(workspace)
+            show_leftovers(read_status(workspace))

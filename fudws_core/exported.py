@@ -66,7 +66,14 @@ def as_program(card: Card, blob: bytes) -> bytes:
     network.load_state_dict(unpack(blob))
     example = torch.zeros(2, 3, size + 3, size + 5, dtype=torch.uint8)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
-    program = torch.export.export(AnySize(network, size).eval(), (example,), dynamic_shapes=(free,))
+    try:
+        module = AnySize(network, size).eval()
+        program = torch.export.export(module, (example,), dynamic_shapes=(free,))
+    except Exception as error:  # it traces the user's own code, and can fail in many ways
+        raise FudwsError(
+            f"torch.export cannot trace '{card.blueprint.model}' ({type(error).__name__}). "
+            "Export to .safetensors instead."
+        ) from error
     # Both would be stored as they are: a pickle, and the paths of this machine.
     program.example_inputs = None
     for node in program.graph.nodes:

@@ -60,8 +60,10 @@ def operate(grid: Grid, workspace: Workspace, config: RunConfig) -> None:
     strategy = UnlearningStrategy(grid, workspace, config.operation)
     names = split_names(config.names)
     choices = config.model_dump(include={"method", "accept_unverified", "allow_missing"})
-    # Without names, `forget` takes up what is pending.
-    if config.operation == "forget" and (names or not unfinished(workspace)):
+    # Without names or choices, `forget` takes up what is pending.
+    if config.operation == "forget" and (
+        names or any(choices.values()) or not unfinished(workspace)
+    ):
         submit(workspace, names, **choices)
     try:
         with workspace.writing():

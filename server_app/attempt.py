@@ -14,6 +14,7 @@ from server_app import events
 from server_app.erasure import Erasure, begin, commit, erase_at_once
 from server_app.history import attempt_track
 from server_app.plans import Plan, evaluation, lineage_for, ordinary_round
+from server_app.requests import inbox_lock
 from server_app.strategy import UnlearningStrategy, log
 from server_app.summary import scores_in
 
@@ -126,8 +127,10 @@ def carry_out_requests(strategy: UnlearningStrategy) -> None:
                 strategy.run_round(
                     [evaluation(events.MAIN, model, history.remaining, probes="before")]
                 )
-        strategy.look_for_requests()
-        commit(workspace, erasure, attempt.number, outcome)
+        # Or a change to a pending request could slip in, and count as carried out.
+        with inbox_lock(workspace):
+            strategy.look_for_requests()
+            commit(workspace, erasure, attempt.number, outcome)
     for record in history.forgotten.values():
         log.info(
             "Forgotten: %s (method %s, verdict %s)", record.name, record.method, record.verdict

@@ -12,7 +12,7 @@ from fudws_core.protocol import Notice
 from fudws_core.settings import Settings
 from server_app import events
 from server_app.history import History
-from server_app.requests import take_in
+from server_app.requests import inbox_lock, take_in
 from server_app.workspace import Workspace
 
 # The model never learned from the leavers, so it stays.
@@ -43,6 +43,8 @@ class Erasure:
     @property
     def method(self) -> str:
         asked = {request.method for request in self.requests}
+        if not self.history.current.silos:
+            return UNTOUCHED
         # Retraining is the one method that satisfies every request.
         if len(asked) > 1 or self.leavers.issuperset(self.history.remaining):
             return "retrain"
@@ -74,7 +76,10 @@ def begin(workspace: Workspace, erasure: Erasure, settings: Settings) -> int:
     """The number of the attempt to work in: the last one, if nothing that it rests on changed."""
     history = workspace.history
     requests = [request.id for request in erasure.requests]
-    grounds = [requests, erasure.method, erasure.accept_unverified, history.remaining]
+    grounds: list[object] = [requests, erasure.method, erasure.accept_unverified, history.remaining]
+    if not all(request.names for request in erasure.requests):
+        # Its finished rounds may have learned from images that have vanished since.
+        grounds.append(sorted(history.vanished.items()))
     text = json.dumps(grounds) + settings.model_dump_json(exclude=PATIENCE_SETTINGS)
     fingerprint = hashlib.sha256(text.encode()).hexdigest()
     attempt = events.Attempt(requests=requests, method=erasure.method, fingerprint=fingerprint)
@@ -116,9 +121,10 @@ def commit(workspace: Workspace, erasure: Erasure, attempt: int, outcome: Outcom
 
 def erase_at_once(workspace: Workspace, settings: Settings) -> bool:
     """Carry out the pending requests if that needs no silo. For the writer only."""
-    take_in(workspace)
-    erasure = Erasure(workspace.history, workspace.history.pending)
-    if not erasure.requests or (model := erasure.ready_model) is None:
-        return False
-    commit(workspace, erasure, begin(workspace, erasure, settings), Outcome(model))
+    with inbox_lock(workspace):
+        take_in(workspace)
+        erasure = Erasure(workspace.history, workspace.history.pending)
+        if not erasure.requests or (model := erasure.ready_model) is None:
+            return False
+        commit(workspace, erasure, begin(workspace, erasure, settings), Outcome(model))
     return True

@@ -1,5 +1,6 @@
 """Letting the current model out of the workspace."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,11 @@ SUFFIXES = (".safetensors", ".pt2")
 def check_exportable(workspace: Workspace, out: Path) -> None:
     if out.suffix not in SUFFIXES:
         raise FudwsError(f"{out} must end in {' or '.join(SUFFIXES)}.")
+    nearest = next(folder for folder in out.resolve().parents if folder.exists())
+    if out.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise FudwsError(f"Cannot write a file at {out}. Choose another place.")
+    if out.suffix == ".pt2" and workspace.history.created.blueprint.norm == "per-silo":
+        raise FudwsError("A .pt2 file cannot take each silo's statistics. Export to .safetensors.")
     if out.resolve().is_relative_to(workspace.models):
         raise FudwsError(f"{workspace.models} is the workspace's own. Export to another folder.")
     if waiting := unfinished(workspace):

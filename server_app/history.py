@@ -107,7 +107,8 @@ class History:
         if model.silos:
             # The schedule goes on from where it was, whatever rounds a method made.
             model = self.models[event.model] = replace(model, rounds=self.current.rounds)
-        if model.lineage != self.current.lineage:
+        # A standby was trained earlier, so the counts hold for it until the silos say otherwise.
+        if model.lineage != self.current.lineage and event.method != "standby":
             self.vanished.clear()
         self.erasures[number] = event
         self.tracks = {MAIN: [model]}

@@ -11,15 +11,15 @@ from server_app.events import MAIN
 from server_app.goals import standby_names, target_rounds
 from server_app.history import STANDBY
 from server_app.plans import evaluation, ordinary_round, standby_rounds, standby_silos
-from server_app.strategy import Interrupted, UnlearningStrategy
+from server_app.strategy import Interrupted, NoQuorum, UnlearningStrategy
 
 
 def requests_first(strategy: UnlearningStrategy, work: Callable[[], None]) -> None:
     """Do `work`, which picks up where it stopped, with every request carried out before it."""
-    erase_at_once(strategy.workspace, strategy.settings)
     wait = strategy.settings.connect_wait
     while True:
         with suppress(Interrupted):
+            erase_at_once(strategy.workspace, strategy.settings)
             strategy.ask_around(wait)
             wait = 0
             if strategy.history.pending:
@@ -52,7 +52,9 @@ def train(strategy: UnlearningStrategy, rounds: int | None) -> None:
             others = standby_rounds(workspace, settings, standbys, history.current.rounds + 1)
             strategy.run_round([main, *others])
         evaluate(strategy)
-        update_standbys(strategy, standbys)
+        for name in standbys:
+            with suppress(NoQuorum):  # the standby lags, and `status` says so
+                update_standbys(strategy, [name])
 
     requests_first(strategy, work)
 

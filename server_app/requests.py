@@ -65,8 +65,8 @@ def draft(
     method: str | None = None,
     accept_unverified: bool = False,
     allow_missing: bool = False,
-) -> Request:
-    """Check a request and change nothing. To repeat a pending one is to take it up again."""
+) -> list[Request]:
+    """Check a request and change nothing. Pending ones that it repeats are taken up again."""
     waiting, history = unfinished(workspace), workspace.history
     names = list(dict.fromkeys(names))
     if not names and method != "retrain":
@@ -84,11 +84,14 @@ def draft(
         "accept_unverified": accept_unverified,
         "allow_missing": allow_missing,
     }
-    for request in waiting:
-        if set(request.silos) == silos:
-            return request.model_copy(update={key: v for key, v in choices.items() if v})
+    given = {key: value for key, value in choices.items() if value}
+    repeated = [r.model_copy(update=given) for r in repeated_by(silos, waiting)]
+    taken_up = {silo for request in repeated for silo in request.silos}
+    if repeated and taken_up == silos:
+        return repeated
     leaving = silos.union(*(request.silos for request in waiting))
-    if not history.current.rounds:
+    # A first round may be under way, and must then be discarded.
+    if not (history.current.rounds or history.planned_rounds or workspace.busy):
         raise FudwsError("The model is untrained, so there is nothing to forget. Train it first.")
     if leaving.issuperset(history.remaining):
         raise FudwsError(
@@ -98,7 +101,19 @@ def draft(
         raise FudwsError(
             "There is no standby for that. Run `fudws prepare`, or leave out --method."
         )
-    return new_request(names, list(silos), **choices)
+    names = [name for name in names if all(name not in r.names for r in repeated)]
+    rest = {silo for name in names for silo in silos_to_forget(history, name, method)}
+    return [*repeated, new_request(names, list(rest), **choices)]
+
+
+def repeated_by(silos: set[str], waiting: Sequence[Request]) -> list[Request]:
+    for request in waiting:
+        if silos.intersection(request.silos) and not silos.issuperset(request.silos):
+            raise FudwsError(
+                f"A request to forget {', '.join(request.names)} is pending already. To take it "
+                "up again, give all of its names."
+            )
+    return [r for r in waiting if silos.issuperset(r.silos) and bool(r.silos) == bool(silos)]
 
 
 def silos_to_forget(history: History, name: str, method: str | None) -> set[str]:
@@ -117,12 +132,13 @@ def deposit(workspace: Workspace, request: Request) -> None:
     write_atomically(workspace.inbox / f"{request.id}.json", request.model_dump_json().encode())
 
 
-def submit(workspace: Workspace, names: Sequence[str], **choices: Any) -> Request:
+def submit(workspace: Workspace, names: Sequence[str], **choices: Any) -> list[Request]:
     """`draft` and `deposit` as one step."""
     with inbox_lock(workspace):
-        request = draft(workspace, names, **choices)
-        deposit(workspace, request)
-    return request
+        requests = draft(workspace, names, **choices)
+        for request in requests:
+            deposit(workspace, request)
+    return requests
 
 
 def take_in(workspace: Workspace) -> bool:
@@ -150,8 +166,12 @@ def note_withdrawal(workspace: Workspace, silo: str) -> None:
             deposit(workspace, new_request([domain if alone else silo], [silo], source="silo"))
 
 
-def collect_simulated_withdrawals(workspace: Workspace) -> None:
+def simulated_withdrawals(workspace: Workspace) -> list[str]:
     """Simulated silos can be asked without a Flower run."""
-    for silo in [] if workspace.deployed else workspace.history.remaining:
-        if workspace.simulated_home(silo).withdrawn.exists():
-            note_withdrawal(workspace, silo)
+    silos = [] if workspace.deployed else workspace.history.remaining
+    return [silo for silo in silos if workspace.simulated_home(silo).withdrawn.exists()]
+
+
+def collect_simulated_withdrawals(workspace: Workspace) -> None:
+    for silo in simulated_withdrawals(workspace):
+        note_withdrawal(workspace, silo)

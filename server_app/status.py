@@ -2,7 +2,7 @@
 
 from fudws_core.protocol import Record, Scores
 from server_app.history import Forgotten
-from server_app.requests import unfinished
+from server_app.requests import simulated_withdrawals, unfinished
 from server_app.summary import by_domain
 from server_app.workspace import Workspace
 
@@ -36,12 +36,15 @@ def read_status(workspace: Workspace, recounted: dict[str, int] | None = None) -
     present = history.silos.keys() - history.erased_silos
     scores = {silo: s for silo, s in history.scores[current.number].items() if silo in present}
     vanished = history.vanished | (recounted or {})
+    asked = [name for request in waiting for name in request.names or [""]]
+    leaving = {silo for request in waiting for silo in request.silos}
+    withdrawn = [silo for silo in simulated_withdrawals(workspace) if silo not in leaving]
     return Status(
         model=current.hash,
         rounds=current.rounds,
         contributors=history.domains_of(current.silos & present),
         forgotten=list(history.forgotten.values()),
-        pending=[name for request in waiting for name in request.names or [""]],
+        pending=asked + withdrawn,
         outstanding_deletions=coordinator + history.unconfirmed,
         vanished_images={s: n for s, n in vanished.items() if n and s in present},
         standbys=[

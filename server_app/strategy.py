@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import Grid
@@ -32,6 +32,10 @@ class Interrupted(Exception):
     """A request to forget has arrived, and the round in flight is discarded."""
 
 
+class NoQuorum(FudwsError):
+    """Too few deployed silos answered."""
+
+
 class UnlearningStrategy(Strategy):
     """Its state is the workspace, so operations drive it by `run_round`, not by `start`."""
 
@@ -49,15 +53,17 @@ class UnlearningStrategy(Strategy):
             raise Interrupted
 
     def run_round(self, plans: Sequence[Plan]) -> list[int]:
-        """Send, wait, commit. Returns each plan's number in the ledger."""
+        """Send, wait, commit. Returns the ledger's number for each step committed."""
         self.plans, number = plans, plans[0].job.number
         training = plans[0].job.action == "train"
         configure = self.configure_train if training else self.configure_evaluate
         aggregate = self.aggregate_train if training else self.aggregate_evaluate
         messages = list(configure(number, self._pack_models(), ConfigRecord(), self.roster.grid))
         deadline = self.settings.round_deadline if self.workspace.deployed else None
+        known = len(self.workspace.ledger.entries)
         aggregate(number, self.roster.exchange(messages, deadline))
-        return [entry.number for entry in self.workspace.ledger.entries[-len(plans) :]]
+        new = self.workspace.ledger.entries[known:]
+        return [entry.number for entry in new if isinstance(entry.event, events.Step)]
 
     def ask_around(self, wait: float = 0) -> list[str]:
         """Send no model: hear of withdrawals, and have old models deleted. Returns who answered."""
@@ -88,7 +94,6 @@ class UnlearningStrategy(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
         with closing(Spool(self.workspace.folder)) as spool:
-            steps = self._steps(replies, spool)
             rounds = [
                 events.Round(
                     **dict(step),
@@ -96,14 +101,16 @@ class UnlearningStrategy(Strategy):
                     lineage=plan.job.lineage,
                     method=plan.job.method,
                 )
-                for plan, step in zip(self.plans, steps, strict=True)
+                for plan, step in self._steps(replies, spool)
             ]
         self._commit(rounds)
         return None, None
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
         with closing(Spool(self.workspace.folder)) as spool:
-            self._commit([events.Evaluated(**dict(step)) for step in self._steps(replies, spool)])
+            self._commit(
+                [events.Evaluated(**dict(step)) for _, step in self._steps(replies, spool)]
+            )
 
     def summary(self) -> None:
         log.info("FedAvg with unlearning, on %s", ", ".join(self.history.remaining))
@@ -190,8 +197,9 @@ class UnlearningStrategy(Strategy):
     def _job_index(self, plan: Plan, silo: str) -> int:
         return [id(other) for other in self.plans if silo in other.silos].index(id(plan))
 
-    def _steps(self, replies: Iterable[Message], spool: Spool) -> list[events.Step]:
-        answers, steps = self._collect(replies, spool), []
+    def _steps(self, replies: Iterable[Message], spool: Spool) -> list[tuple[Plan, events.Step]]:
+        answers = self._collect(replies, spool)
+        steps: list[tuple[Plan, events.Step]] = []
         asked = {task.silo for _, task in self._tasks}
         for plan in self.plans:
             parts, missing = {}, {}
@@ -209,8 +217,10 @@ class UnlearningStrategy(Strategy):
             step = events.Step(
                 track=plan.track, parent=plan.model.number, silos=parts, missing=missing
             )
-            self._check_attendance(plan, step)
-            steps.append(step)
+            # A standby that rides along must not hold up training. It lags instead.
+            with suppress(*([NoQuorum] if steps else [])):
+                self._check_attendance(plan, step)
+                steps.append((plan, step))
         return steps
 
     def _check_attendance(self, plan: Plan, step: events.Step) -> None:
@@ -221,7 +231,7 @@ class UnlearningStrategy(Strategy):
             logs = self.workspace.folder / "silos" / "NAME" / "state" / "log.jsonl"
             raise FudwsError(f"{absences}The round was discarded. Silos log to {logs}.")
         if len(step.silos) < needed:
-            raise FudwsError(
+            raise NoQuorum(
                 f"{absences}The round was discarded: it needs {needed} of {len(plan.silos)} "
                 "silos (the quorum setting). Run the command again when they are back."
             )

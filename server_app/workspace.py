@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +112,12 @@ class Workspace:
     def commanding(self, patience: float = 0.5) -> AbstractContextManager[None]:
         """Held by `fudws` for a whole command, before and after its Flower run."""
         return hold(self.folder / "command.lock", patience)
+
+    @property
+    def busy(self) -> bool:
+        with suppress(Busy), self.commanding():
+            return False
+        return True
 
     @contextmanager
     def writing(self, patience: float = LOCK_PATIENCE) -> Iterator[None]:

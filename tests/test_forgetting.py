@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from federations import LocalGrid, draw_domain, make_workspace, operate, write_data, write_domain
 
+from fudws_cli.erasing import finish_without_flower
 from fudws_cli.recount import recount_vanished
 from fudws_core.errors import FudwsError
 from server_app import events
@@ -153,8 +154,7 @@ def test_an_untrained_model_has_nothing_to_forget(tmp_path):
 
 def test_vanished_images_are_reported_until_a_retraining(tmp_path):
     workspace = operate(make_workspace(tmp_path), "train")
-    images, labels = draw_domain(0)
-    write_domain(tmp_path / "data" / "north.npz", images[:40], labels[:40])
+    remove_some_of_north(tmp_path)
     at_once = recount_vanished(workspace)
     workspace = operate(workspace, "evaluate")
     assert read_status(workspace).vanished_images == at_once
@@ -165,6 +165,66 @@ def test_vanished_images_are_reported_until_a_retraining(tmp_path):
 
 def test_a_simulated_withdrawal_blocks_export_and_becomes_a_request(trained, tmp_path):
     trained.simulated_home("west").withdrawn.touch()
+    assert read_status(trained).pending == ["west"]
     with pytest.raises(FudwsError, match="cannot be exported"):
         operate(trained, "export", out=str(tmp_path / "model.safetensors"))
     assert verdicts(operate(trained, "train", rounds=0)) == {"west": ("retrain", "exact")}
+
+
+def test_a_request_during_the_first_round_keeps_the_leaver_out(tmp_path):
+    workspace = make_workspace(tmp_path)
+
+    def ask_once(task, reply):
+        if task.silo == "north" and task.jobs and not task.notices:
+            submit(Workspace(workspace.folder), ["west"])
+        return reply
+
+    after = operate(workspace, "train", LocalGrid(on_reply=ask_once))
+    assert verdicts(after) == {"west": ("none", "exact")}
+    assert all("west" not in model.silos for model in after.history.models.values())
+
+
+def test_repeating_pending_requests_changes_their_choices_and_adds_none(trained):
+    first = [submit(trained, [name])[0].id for name in ("west", "south")]
+    again = submit(trained, ["south", "west"], allow_missing=True)
+    assert [(request.id, request.allow_missing) for request in again] == [
+        (id, True) for id in first
+    ]
+
+
+def test_part_of_a_pending_request_is_refused(trained):
+    submit(trained, ["west", "south"])
+    with pytest.raises(FudwsError, match="give all of its names"):
+        submit(trained, ["west"])
+
+
+def remove_some_of_north(folder):
+    images, labels = draw_domain(0)
+    write_domain(folder / "data" / "north.npz", images[:40], labels[:40])
+
+
+def test_a_stopped_retraining_starts_again_if_more_images_vanish(tmp_path):
+    def fail_in_round_two(task, reply):
+        if task.jobs and task.jobs[0].number == 2:
+            raise FudwsError("stopped")
+        return reply
+
+    workspace = operate(make_workspace(tmp_path), "train")
+    with pytest.raises(FudwsError, match="stopped"):
+        operate(workspace, "forget", LocalGrid(on_reply=fail_in_round_two), method="retrain")
+    remove_some_of_north(tmp_path)
+    assert read_status(operate(workspace, "forget", method="retrain")).vanished_images == {}
+
+
+def test_a_standby_does_not_hide_vanished_images(tmp_path):
+    workspace = operate(operate(make_workspace(tmp_path), "train"), "prepare", names="west")
+    remove_some_of_north(tmp_path)
+    submit(workspace := operate(workspace, "evaluate"), ["west"])
+    assert finish_without_flower(workspace)
+    assert read_status(workspace).vanished_images["north"] > 10
+
+
+def test_an_export_cannot_be_an_origin(trained, tmp_path):
+    operate(trained, "export", out=str(file := tmp_path / "model.safetensors"))
+    with pytest.raises(FudwsError, match="could never be forgotten"):
+        make_workspace(tmp_path / "next", weights=str(file))

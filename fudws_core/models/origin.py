@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from fudws_core.errors import FudwsError
+from fudws_core.exported import CARD
 from fudws_core.models.build import BUILT_IN, bare_network, is_timm_model, prepare, timm_name
 from fudws_core.models.norm import batch_norms
 from fudws_core.protocol import Blueprint
@@ -52,7 +53,18 @@ def own_image_size(name: str) -> int:
     return config.input_size[-1] if config else 224
 
 
+def refuse_an_export(path: str) -> None:
+    with safetensors.safe_open(path, "pt") as file:
+        if CARD in (file.metadata() or {}):
+            raise FudwsError(
+                f"{path} is a fudws export. No erasure reaches the origin, so the silos that "
+                "trained it could never be forgotten. Start from public weights, or from none."
+            )
+
+
 def starting_network(settings: Settings, num_classes: int, size: int) -> nn.Module:
+    if settings.weights:
+        refuse_an_export(settings.weights)
     if is_timm_model(settings.model):
         overlay = {"file": settings.weights, "custom_load": False} if settings.weights else None
         pretrained = settings.pretrained or bool(settings.weights)
