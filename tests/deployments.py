@@ -111,8 +111,11 @@ def deployed(root, images_by_silo, classes, settings=TINY, stock=False):
     try:
         for silo, images in images_by_silo.items():
             federation.enrol(silo, images)
-            (federation.run_stock_silo if stock else federation.run_silo)(silo)
         federation.serve()
+        # A stock SuperNode gives up if it dials before its key is registered.
+        eventually(lambda: "Listening" in federation.output("serve"))
+        for silo in images_by_silo:
+            (federation.run_stock_silo if stock else federation.run_silo)(silo)
         eventually(lambda: read_contacts(federation.workspace).keys() == images_by_silo.keys())
         yield federation
     finally:
