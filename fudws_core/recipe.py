@@ -14,11 +14,13 @@ from fudws_core.settings import Settings
 
 # (optimizer, pretrained) -> learning rate.
 DEFAULT_RATES = {
-    ("sgd", False): 0.03,
+    ("sgd", False): 0.005,
     ("sgd", True): 0.02,
     ("adamw", False): 5e-4,
     ("adamw", True): 1e-4,
 }
+# A small network takes this rate from scratch. VGG16 would collapse to one class.
+SMALL_NETWORK_WEIGHTS, SMALL_NETWORK_RATE = 1_000_000, 0.03
 COSINE_FLOOR = 0.05
 
 
@@ -55,7 +57,9 @@ class Recipe:
 
     @property
     def base_rate(self) -> float:
-        default = DEFAULT_RATES[self.optimizer_name, self.blueprint.pretrained]
+        kind = self.optimizer_name, self.blueprint.pretrained
+        small = sum(p.numel() for p in self.model.parameters()) < SMALL_NETWORK_WEIGHTS
+        default = SMALL_NETWORK_RATE if small and kind == ("sgd", False) else DEFAULT_RATES[kind]
         return self.settings.learning_rate or default
 
     def rate(self, number: int, rounds: int | None = None) -> float:
