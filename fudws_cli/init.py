@@ -55,9 +55,7 @@ def init(
         init_deployed(folder, settings, class_list, address)
         return
     if address or not data:
-        raise FudwsError(
-            "Give --data DIR to simulate, or else --classes and --address to deploy."
-        )
+        raise FudwsError("Give --data DIR to simulate, or else --classes and --address to deploy.")
     from server_app.create import create_from_data
 
     history = create_from_data(folder, settings, data, class_list).history
