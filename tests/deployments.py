@@ -60,10 +60,10 @@ class Deployment:
         self.invite(silo, images, domain)
         add(self.folder, silo, public_key=self.home(silo).public_key)
 
-    def start(self, name, *arguments, program=FUDWS):
+    def start(self, name, *arguments):
         with (self.root / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                [program, *map(str, arguments)],
+                [FUDWS, *map(str, arguments)],
                 env=flower_environment(FLWR_HOME=str(self.root / "flwr" / name)),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -76,19 +76,6 @@ class Deployment:
 
     def run_silo(self, silo):
         return self.start(silo, "silo", "run", "--silo", self.root / silo)
-
-    def run_stock_silo(self, silo):
-        """Flower's own SuperNode and executor, to time ours against. It checks no approval."""
-        home = self.home(silo)
-        return self.start(
-            silo,
-            f"--superlink={self.address}",
-            f"--root-certificates={home.ca}",
-            f"--auth-supernode-private-key={home.key}",
-            f"--port={free_port()}",
-            f"--node-config=home='{home.folder}'",
-            program="flower-supernode",
-        )
 
     def output(self, name):
         return (self.root / f"{name}.log").read_text()
@@ -105,17 +92,16 @@ class Deployment:
 
 
 @contextmanager
-def deployed(root, images_by_silo, classes, settings=TINY, stock=False):
+def deployed(root, images_by_silo, classes, settings=TINY):
     """Yields once `fudws serve` has heard from every silo."""
     federation = Deployment(root, classes, settings)
     try:
         for silo, images in images_by_silo.items():
             federation.enrol(silo, images)
         federation.serve()
-        # A stock SuperNode gives up if it dials before its key is registered.
         eventually(lambda: "Listening" in federation.output("serve"))
         for silo in images_by_silo:
-            (federation.run_stock_silo if stock else federation.run_silo)(silo)
+            federation.run_silo(silo)
         eventually(lambda: read_contacts(federation.workspace).keys() == images_by_silo.keys())
         yield federation
     finally:

@@ -46,7 +46,7 @@ def run_stock_deployment(federation: Deployment, data: Path) -> Run:
         return run_peer(link, federation.folder, data, ROUNDS)
 
 
-def measure(scratch: Path, office: Path) -> dict[str, object]:
+def measure(scratch: Path, office: Path, repeats: int) -> dict[str, object]:
     data = split_folders(office, scratch / "little", domains=3, each_class=4)
     silos = find_domains(data)
     classes = class_names(next(iter(silos.values())))
@@ -57,4 +57,4 @@ def measure(scratch: Path, office: Path) -> dict[str, object]:
             fudws("train", federation.folder, "--rounds", ROUNDS)
         return read_run(federation.folder), run_stock_deployment(federation, data)
 
-    return side_by_side(pair, repeats=2)
+    return side_by_side(pair, repeats)
