@@ -81,13 +81,13 @@ def test_probes_are_whole_patients_and_fresh_for_each_erasure():
 def memorising(tmp_path_factory):
     """Noise with random labels, so that whatever the model learns is memorised."""
     folder, random = tmp_path_factory.mktemp("memorising"), np.random.default_rng(0)
-    for name, count in zip(DOMAINS, (2000, 2000, 200), strict=True):
+    for name, count in zip(DOMAINS, (3000, 3000, 200), strict=True):
         noise = random.integers(0, 256, (count, 8, 8, 3), dtype=np.uint8)
         write_domain(folder / "data" / f"{name}.npz", noise, random.integers(0, 3, count))
     settings = {"rounds": 10, "augment": "none", "batch_size": 64, "recovery_epochs": 1}
-    return operate(
-        make_workspace(folder, folder / "data", accuracy_tolerance=0.1, **settings), "train"
-    )
+    # Enough probes that a clean model seldom fails by chance.
+    settings |= {"probe_share": 0.5, "accuracy_tolerance": 0.1}
+    return operate(make_workspace(folder, folder / "data", **settings), "train")
 
 
 @pytest.fixture

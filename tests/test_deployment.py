@@ -166,10 +166,15 @@ def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
 def test_a_hung_task_is_killed_at_the_deadline(federation):
     workspace = federation.workspace
     config = {"operation": "contact", "workspace": str(workspace.folder), "round-deadline": 5}
-    with FileLock(federation.home("south").lock):
+
+    def contact():
+        """On a busy machine so short-lived a message can expire before the silo pulls it."""
         with workspace.commanding(), fleet_for_command(workspace) as fleet:
             fleet.follow(fleet.start(bundles.bundle(), config))
-        eventually(lambda: "deadline" in causes(federation, "south"))
+        return "deadline" in causes(federation, "south")
+
+    with FileLock(federation.home("south").lock):
+        eventually(contact)
 
 
 def test_serve_replaces_a_killed_superlink(federation):
