@@ -9,7 +9,8 @@ from federations import DOMAINS, make_workspace, operate, write_domain
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.audit.probes import is_probe
 from fudws_core.audit.verdict import Look, interval, pool, why_untestable
-from fudws_core.methods import fudws
+from fudws_core.methods import finetune, fudws
+from fudws_core.methods.base import Method, Outcome
 from fudws_core.protocol import Membership, Scores
 from server_app import events
 
@@ -102,18 +103,25 @@ def test_surgery_passes_where_the_model_memorised(trained):
     assert erasure.looks[-1].before.auc > 0.6
 
 
-@pytest.mark.parametrize("fine_tunes", [False, True])
-def test_the_untouched_and_the_fine_tuned_model_fail_and_are_never_committed(
-    trained, monkeypatch, fine_tunes
-):
-    def no_surgery(site):
-        if fine_tunes:
-            fudws.short_round(site, site.without_probes)
-
-    monkeypatch.setattr(fudws, "METHOD", replace(fudws.METHOD, silo=no_surgery))
+def test_the_untouched_model_fails_and_is_never_committed(trained, monkeypatch):
+    monkeypatch.setattr(fudws, "METHOD", replace(fudws.METHOD, silo=lambda site: None))
     workspace = operate(trained, "forget", names="west", accept_unverified=True)
     (erasure,) = workspace.history.erasures.values()
     assert [look.still_remembers for look in erasure.looks] == [True, True]
     assert (erasure.method, erasure.verdict) == ("retrain", "exact")
     notes = [e.event for e in workspace.ledger.entries if isinstance(e.event, events.Note)]
     assert "No depth" in notes[0].text
+
+
+def test_finetune_would_not_pass(trained, monkeypatch):
+    def server(federation):
+        before = federation.probe(federation.current, "before")
+        model = finetune.recover(federation, federation.current)
+        return Outcome(model, [Look.of(before, federation.probe(model, "after"), 1)])
+
+    probed = Method(server, lambda site: site.fine_tune(site.without_probes))
+    monkeypatch.setattr(finetune, "METHOD", probed)
+    choices = {"method": "finetune", "accept_unverified": True, "recovery_rounds": 5}
+    (erasure,) = operate(trained, "forget", names="west", **choices).history.erasures.values()
+    assert erasure.looks[0].still_remembers
+    assert erasure.verdict == "unverified"
