@@ -55,7 +55,7 @@ def read_into_home(workspace: Workspace, home: SiloHome) -> Images:
 def enrol_simulated(workspace: Workspace, silo: str, domain: str, images: Path | bytes) -> None:
     """`images` is a path, or the content of an .npz file that the silo is to hold itself."""
     check_new_silo(workspace.history, silo, domain)
-    folder = workspace.folder / "silos" / silo
+    folder = workspace.simulated_folder(silo)
     delete(folder)
     if isinstance(images, bytes):
         write_atomically(folder / "images.npz", images)

@@ -151,7 +151,7 @@ def take_in(workspace: Workspace) -> bool:
         if not workspace.deployed and not workspace.disposable:
             # Stops a simulated leaver that is in the middle of a round.
             for silo in request.silos:
-                if (state := workspace.folder / "silos" / silo / "state").is_dir():
+                if (state := workspace.simulated_folder(silo) / "state").is_dir():
                     (state / "withdrawn").touch()
         delete(workspace.inbox / f"{request.id}.json")
     return news

@@ -228,7 +228,7 @@ class UnlearningStrategy(Strategy):
         needed = math.ceil(self.settings.quorum * len(plan.silos) - 1e-9)
         # A simulated silo has no reason to be missing, and results must be repeatable.
         if step.missing and not self.workspace.deployed:
-            logs = self.workspace.folder / "silos" / "NAME" / "state" / "log.jsonl"
+            logs = self.workspace.simulated_folder("NAME") / "state" / "log.jsonl"
             raise FudwsError(f"{absences}The round was discarded. Silos log to {logs}.")
         if len(step.silos) < needed:
             raise NoQuorum(

@@ -22,5 +22,5 @@ def task_for(workspace: Workspace, settings: Settings, silo: str, jobs: Sequence
         lineage=history.current.lineage,
         jobs=list(jobs),
         is_leaver=silo not in history.remaining,
-        simulated_home=None if workspace.deployed else str(workspace.folder / "silos" / silo),
+        simulated_home=None if workspace.deployed else str(workspace.simulated_folder(silo)),
     )

@@ -37,6 +37,12 @@ def hold(lock_file: Path, patience: float) -> Iterator[None]:
         yield
 
 
+def is_held(lock: AbstractContextManager[None]) -> bool:
+    with suppress(Busy), lock:
+        return False
+    return True
+
+
 class Workspace:
     def __init__(
         self, folder: Path, overrides: Mapping[str, Any] | None = None, disposable: bool = False
@@ -94,8 +100,11 @@ class Workspace:
             return Settings().changed({**self.overrides, **self.history.created.fixed})
         return self.read_settings()
 
+    def simulated_folder(self, silo: str) -> Path:
+        return self.folder / "silos" / silo
+
     def simulated_home(self, silo: str) -> SiloHome:
-        return SiloHome(self.folder / "silos" / silo)
+        return SiloHome(self.simulated_folder(silo))
 
     def store(self, blob: bytes) -> str:
         digest = hashlib.sha256(blob).hexdigest()
@@ -115,9 +124,7 @@ class Workspace:
 
     @property
     def busy(self) -> bool:
-        with suppress(Busy), self.commanding():
-            return False
-        return True
+        return is_held(self.commanding())
 
     @contextmanager
     def writing(self, patience: float = LOCK_PATIENCE) -> Iterator[None]:
@@ -147,7 +154,7 @@ class Workspace:
         return last.model if last else 0
 
     def _clear_simulated_leaver(self, silo: str) -> None:
-        folder = self.folder / "silos" / silo
+        folder = self.simulated_folder(silo)
         if not (folder / "silo.toml").exists():
             return
         home = SiloHome(folder)

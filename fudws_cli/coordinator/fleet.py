@@ -30,7 +30,7 @@ from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.protocol import Record
 from server_app import events
-from server_app.workspace import Busy, Workspace, hold
+from server_app.workspace import Busy, Workspace, hold, is_held
 
 # `fudws serve` gives way within a second, unless it is starting its SuperLink.
 TURN_PATIENCE = 150
@@ -56,12 +56,6 @@ def turn(workspace: Workspace, patience: float) -> AbstractContextManager[None]:
 
 def serving(workspace: Workspace, patience: float) -> AbstractContextManager[None]:
     return hold(workspace.folder / "serve.lock", patience)
-
-
-def is_held(lock: AbstractContextManager[None]) -> bool:
-    with suppress(Busy), lock:
-        return False
-    return True
 
 
 class Fleet(Link):

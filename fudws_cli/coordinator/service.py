@@ -11,12 +11,12 @@ import httpx
 from fudws_cli.bundle import bundle, bundle_hash
 from fudws_cli.coordinator.certificates import Certificates
 from fudws_cli.coordinator.deployment import Deployment
-from fudws_cli.coordinator.fleet import Fleet, access_file, is_held, own_fleet, serving, turn
+from fudws_cli.coordinator.fleet import Fleet, access_file, own_fleet, serving, turn
 from fudws_cli.terminal import say
 from fudws_core.errors import FudwsError, explain
 from fudws_core.files import delete, write_atomically
 from server_app.requests import unfinished
-from server_app.workspace import Busy, Workspace
+from server_app.workspace import Busy, Workspace, is_held
 
 TICK_SECONDS = 1
 
