@@ -43,6 +43,8 @@ class History:
         # Model number -> silo -> its latest scores in full precision.
         self.scores: dict[int, dict[str, Scores]] = defaultdict(dict)
         self.local_keys: dict[str, str] = {}
+        # Silo -> its training images, when it last said.
+        self.images: dict[str, int] = {}
         self.planned_rounds = 0
         # Silos hold their updates of every round since the origin.
         self.updates_kept = True
@@ -98,6 +100,7 @@ class History:
         model = Model(number, event.hash, rounds, event.lineage, parent.silos.union(event.silos))
         self.models[number] = model
         self.tracks.setdefault(event.track, []).append(model)
+        self.images.update({silo: part.images for silo, part in event.silos.items()})
         if event.track == MAIN:
             self.local_keys.update(dict.fromkeys(event.silos, local_key(parent)))
             self.updates_kept &= all("history" in part.measures for part in event.silos.values())

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 
 from flwr.app import Message
 from flwr.serverapp import Grid
@@ -24,16 +25,18 @@ class Roster:
 
     def online(self) -> dict[str, int]:
         """Silo -> node. A deployed silo is known by its enrolled key alone."""
-        silos = self.workspace.history.silos
+        history, nodes = self.workspace.history, list(self.grid.get_nodes())
         if self.workspace.deployed:
-            by_key = {node.public_key.decode(): node.node_id for node in self.grid.get_nodes()}
+            by_key = {node.public_key.decode(): node.node_id for node in nodes}
             return {
                 name: by_key[silo.public_key]
-                for name, silo in silos.items()
+                for name, silo in history.silos.items()
                 if silo.public_key in by_key
             }
-        nodes = sorted(self.grid.get_node_ids())
-        return {name: nodes[index % len(nodes)] for index, name in enumerate(silos) if nodes}
+        # Simulation serves its oldest node first, and a round ends soonest if the largest start it.
+        nodes.sort(key=lambda node: node.registered_at)
+        silos = sorted(history.silos, key=lambda silo: -history.images.get(silo, 0))
+        return {silo: node.node_id for silo, node in zip(silos, cycle(nodes))}
 
     def wait_for(self, silos: Sequence[str], seconds: float) -> None:
         deadline = time.monotonic() + (seconds if self.workspace.deployed else SIMULATION_START)

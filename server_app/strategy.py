@@ -136,7 +136,7 @@ class UnlearningStrategy(Strategy):
     def _messages(self, kind: str, silos: Sequence[str], arrays: ArrayRecord) -> list[Message]:
         self._tasks = []
         nodes = self.roster.online()
-        for silo in (silo for silo in silos if silo in nodes):
+        for silo in (silo for silo in nodes if silo in silos):
             jobs = [
                 plan.job.model_copy(
                     update={

@@ -61,8 +61,8 @@ class LocalGrid:
         self.nodes, self.on_reply, self.order = nodes, on_reply, order
         self.tasks, self.queue = [], []
 
-    def get_node_ids(self):
-        return range(10, 10 + self.nodes)
+    def get_nodes(self):
+        return [SimpleNamespace(node_id=10 + n, registered_at=n) for n in range(self.nodes)]
 
     def node_config(self, node):
         return {"partition-id": node - 10}
