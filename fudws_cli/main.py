@@ -1,5 +1,7 @@
 """The table of commands, and the one place where errors become messages."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -69,6 +71,9 @@ for silo_command in (add, keygen, approve, doctor, run):
 
 def main() -> None:
     os.environ.update(QUIET_ENVIRONMENT)
+    # Imports make many objects and little garbage: collecting is a fifth of a quick command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # A command that a script starts in the background would otherwise ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

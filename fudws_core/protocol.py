@@ -13,7 +13,8 @@ Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # A quick command would otherwise spend its time building validators that it never uses.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Blueprint(Record):
