@@ -1,11 +1,13 @@
-"""Which of the FU-DWS paper's claims the finished experiments bear out."""
+"""Which of the FU-DWS paper's claims the finished experiments bear out.
+
+The paper searches its threshold for each experiment, so a claim holds if it holds at any of ours.
+"""
 
 from collections.abc import Iterator, Mapping
 
-from experiments import ABLATIONS, PAPERS
+from experiments import ABLATIONS, BASELINES
 
 from fudws_cli.compare.paper_tables import views_of
-from fudws_cli.compare.tables import title_of
 from fudws_core.study.paper import PAPER, overall
 from fudws_core.study.results import Results
 
@@ -14,47 +16,66 @@ Finding = tuple[str, bool | None, str]
 CLAIMED_SPEED_UP = 25
 
 
+def thresholds(results: Results) -> dict[str, float]:
+    """The rows of the paper's method, and the τ_p of each, lowest first."""
+    rows = (row for row in results.methods if row == PAPER or row.startswith("paper-tau"))
+    found = {row: results.study.resolve(row)[1].paper_prune_threshold for row in rows}
+    return dict(sorted(found.items(), key=lambda pair: pair[1]))
+
+
+def ablation_finding(results: Results) -> Finding:
+    views = views_of(results)
+    scores = overall({name: views[name] for name in (PAPER, *ABLATIONS)})
+    better = [name for name in ABLATIONS if scores[name] >= scores[PAPER]]
+    evidence = f"ablations that score as well or better: {', '.join(better) or 'none'}"
+    return "Pruning, freezing and resetting each raise Overall", not better, evidence
+
+
 def findings(results: Results) -> Iterator[Finding]:
-    row, views = results.methods.get(PAPER), views_of(results)
-    if row is None:
-        return
-    if views.keys() >= {PAPER, *ABLATIONS}:
-        scores = overall({name: views[name] for name in (PAPER, *ABLATIONS)})
-        better = [name for name in ABLATIONS if scores[name] >= scores[PAPER]]
-        evidence = f"ablations that score as well or better: {', '.join(better) or 'none'}"
-        yield "Pruning, freezing and resetting each raise Overall", not better, evidence
-        return
-    if views.keys() >= set(PAPERS):
-        scores = overall({name: views[name] for name in PAPERS})
-        best = max(scores, key=scores.__getitem__)
-        evidence = f"{scores[PAPER]:+.2f}; the best is {best}, at {scores[best]:+.2f}"
-        yield "It has the best Overall of the paper's methods", best == PAPER, evidence
-    retained = row.measures["retained_accuracy"]
-    evidence = f"{100 * retained.difference:+.1f} points against Retrain"
-    yield "It keeps the remaining domains' accuracy", retained.state == "met", evidence
-    tests = {key: m for key, m in row.measures.items() if m.state in ("met", "failed")}
-    del tests["retained_accuracy"]
-    failed = [title_of(key) for key, found in tests.items() if found.state == "failed"]
-    evidence = f"{len(failed)} of {len(tests)} tests with a signal fail"
-    yield (
-        "It forgets the leaver",
-        not failed if tests else None,
-        evidence + (f": {'; '.join(failed)}" if failed else ""),
-    )
+    rows, views = thresholds(results), views_of(results)
+
+    def finding(claim: str, holding: list[str]) -> Finding:
+        at = ", ".join(str(rows[row]) for row in holding or rows)
+        return claim, bool(holding), f"τ_p = {at}"
+
+    def is_best(row: str) -> bool:
+        scores = overall({name: views[name] for name in (*BASELINES, row)})
+        return scores[row] == max(scores.values())
+
+    def states(row: str, of_accuracy: bool) -> set[str | None]:
+        measures = results.methods[row].measures.items()
+        return {found.state for key, found in measures if of_accuracy == key.startswith("retained")}
+
+    if views.keys() >= {*BASELINES, *rows}:
+        yield finding("It has the best Overall of the paper's methods", list(filter(is_best, rows)))
+    keeping = [row for row in rows if "met" in states(row, True)]
+    yield finding("It keeps the remaining domains' accuracy, within our limit", keeping)
+    forgetting = [row for row in rows if "failed" not in states(row, False)]
+    signal = results.original.clean is False
+    for claim, holding in (
+        ("It forgets the leaver, within our limits", forgetting),
+        ("It does both at one threshold", [row for row in keeping if row in forgetting]),
+    ):
+        yield finding(claim, holding) if signal else (claim, None, "the original passes too")
 
 
 def claims(experiments: Mapping[str, Results]) -> dict[str, list[tuple[str, bool | None, str]]]:
     """Claim -> each experiment that bears on it, with its finding."""
     found: dict[str, list[tuple[str, bool | None, str]]] = {}
-    ratios = {}
+    ratios = []
     for name, results in experiments.items():
-        for claim, held, evidence in findings(results):
+        if results.methods.keys() >= {PAPER, *ABLATIONS}:
+            own = [ablation_finding(results)]
+        else:
+            own = list(findings(results)) if PAPER in results.methods else []
+        for claim, held, evidence in own:
             found.setdefault(claim, []).append((name, held, evidence))
-        if (row := results.methods.get(PAPER)) and row.cost.ratio_paper:
-            ratios[name] = row.cost.ratio_paper.value
+        for row, threshold in thresholds(results).items():
+            if ratio := results.methods[row].cost.ratio_paper:
+                ratios.append((ratio.value, threshold, name))
     if ratios:
-        best = max(ratios, key=ratios.__getitem__)
-        found[f"It recovers up to {CLAIMED_SPEED_UP} times faster than Retrain"] = [
-            (best, ratios[best] >= CLAIMED_SPEED_UP, f"{ratios[best]:.1f} times, the most of any")
+        best, threshold, name = max(ratios)
+        found[f"It recovers up to {CLAIMED_SPEED_UP} times faster than Retrain, in rounds"] = [
+            (name, best >= CLAIMED_SPEED_UP, f"{best:.1f} times at τ_p = {threshold}, the most")
         ]
     return found

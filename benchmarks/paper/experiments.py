@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fudws_core.study.spec import EXTRAS
+
 BASELINES = ["rapid-retrain", "federaser", "increase-loss", "class-pruning", "fedsalun"]
 PAPERS = [*BASELINES, "fudws-paper"]
-EVERY = [*PAPERS, "not", "fedosd", "finetune", "random-mask", "fudws"]
+EVERY = [*PAPERS, "paper-tau", "not", "fedosd", "finetune", "random-mask", "fudws"]
 ABLATIONS = ["no-pruning", "no-freezing", "no-resetting"]
 DIGITS, OFFICE, PACS = "digits", "office_caltech10", "pacs"
 
@@ -19,6 +21,7 @@ class Experiment:
     methods: list[str] = field(default_factory=lambda: EVERY)
     forms: tuple[str, ...] = ("differences",)
     settings: dict[str, Any] = field(default_factory=dict)
+    compare: dict[str, Any] = field(default_factory=dict)
 
 
 WITH_RECOVERY = ("differences", "recovery")
@@ -32,16 +35,21 @@ REDUCED = {
         "Table 5",
         OFFICE,
         "amazon",
-        ["increase-loss", "fudws-paper", "fudws"],
+        ["increase-loss", "fudws-paper", "paper-tau", "fudws"],
         settings={"silos-per-domain": 2},
     ),
-    "thresholds": Experiment("Figure 8", OFFICE, "webcam", ["prune", "freeze"], ()),
+    "thresholds": Experiment(
+        "Figure 8", OFFICE, "webcam", ["prune", "freeze"], (), compare={"skip": EXTRAS}
+    ),
+    # On a leaver and a seed that no other reduced experiment has.
     "tuning": Experiment(
-        "Three settings for each method",
-        OFFICE,
-        "webcam",
+        "three settings for each method",
+        PACS,
+        "cartoon",
         [f"tuned-{method}" for method in (*PAPERS, "fedosd")],
         (),
+        settings={"seed": 100},
+        compare={"seeds": 1, "skip": EXTRAS},
     ),
 }
 

@@ -23,6 +23,7 @@ def settings_of(size: str, experiment: Experiment) -> dict:
     used = {name: variants[name] for name in experiment.methods if name in variants}
     settings = read_toml(HERE / f"{size}.toml") | experiment.settings | {"variants": used}
     settings["compare"] |= {"forget": [experiment.leaver], "methods": experiment.methods}
+    settings["compare"] |= experiment.compare
     return settings
 
 

@@ -14,7 +14,9 @@ from fudws_core.methods.base import Federation, Method, Outcome
 from fudws_core.site import Site
 from fudws_core.training import loss_weights, training_batches
 
-BETAS, EPSILON = (0.9, 0.999), 1e-8
+BETAS = (0.9, 0.999)
+# One probe often finds next to no curvature, and with the usual 1e-8 such a step wrecks the model.
+EPSILON = 0.01
 
 
 class AdaHessian:
@@ -55,7 +57,9 @@ def silo(site: Site) -> None:
     # The fused attention kernels have no second derivative.
     with sdpa_kernel(SDPBackend.MATH):
         for pixels, labels in training_batches(recipe, images, site.settings.local_epochs):
-            optimizer.step(F.cross_entropy(site.model(pixels), labels, class_weights))
+            with recipe.autocast():
+                loss = F.cross_entropy(site.model(pixels).float(), labels, class_weights)
+            optimizer.step(loss)
     site.model.eval()
 
 
