@@ -25,6 +25,7 @@ class Options(BaseModel):
         allow_inf_nan=False,
         alias_generator=kebab,
         validate_by_name=True,
+        defer_build=True,
     )
 
     @classmethod
@@ -151,7 +152,7 @@ class Settings(Options):
     )
     recovery_epochs: float = setting(
         0.0,
-        "fudws: passes over the images after surgery; 0 is 6, or 1 for a pretrained model.",
+        "fudws: passes over the images after surgery; 0 is 8, or 1 for a pretrained model.",
         ge=0,
     )
     recovery_rounds: int = setting(5, "Other methods: rounds of recovery.", ge=1)
@@ -164,7 +165,7 @@ class Settings(Options):
         False, "federaser: silos keep their updates. It must be on from the first round."
     )
     federaser_interval: int = setting(2, "federaser: replay one round in this many.", ge=1)
-    rapid_retrain_rate: float = setting(1e-3, "rapid-retrain: AdaHessian's learning rate.", gt=0)
+    rapid_retrain_rate: float = setting(0.01, "rapid-retrain: AdaHessian's learning rate.", gt=0)
     increase_loss_accuracy: float = setting(
         0.12, "increase-loss: the ascent stops below this accuracy on the leaver.", ge=0, le=1
     )

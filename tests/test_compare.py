@@ -398,4 +398,4 @@ def test_the_papers_tables_come_from_the_results(benchmark, whole, tmp_path):
         f"| retrain | {100 * whole[0].methods['retrain'].paper.retain['south'].value:.2f} |" in page
     )
     assert "| fudws-paper | 1 (1.00×) | 1 (1.00×) |" in page
-    assert "Not run: digits-mnist" in page and "office-caltech: did not hold (" in page
+    assert "Not run: digits-mnist" in page and "office-caltech: did not hold (τ_p = 0.3)" in page

@@ -19,7 +19,9 @@ from fudws_core.methods import (
     increase_loss,
     random_mask,
     rapid_retrain,
+    recovery,
 )
+from fudws_core.methods.base import Update
 from fudws_core.methods.table import METHODS, find_method
 from fudws_core.weights import unpack
 from server_app import events, operations
@@ -148,12 +150,19 @@ def test_each_ablation_changes_the_papers_result(step, copy, tmp_path):
 def test_adahessian_takes_newton_steps_on_a_bowl():
     weights = tensor([1.0, -2.0], requires_grad=True)
     optimizer = rapid_retrain.AdaHessian([weights], rate=0.5)
-    curvatures = tensor([4.0, 0.1])
+    curvatures = tensor([0.99, 0.04])
     optimizer.step((curvatures * weights**2).sum() / 2)
-    assert_close(weights.detach(), tensor([0.5, -1.0]))
+    # Half a Newton step, less what ε = 0.01 takes: 0.99/1.00 and 0.04/0.05 of it.
+    assert_close(weights.detach(), tensor([0.505, -1.2]))
     optimizer.step((curvatures * weights**2).sum() / 2)
-    # The mean gradient over the curvature is (0.09·w0 + 0.1·w1) / 0.19 = (14/19)·w0.
-    assert_close(weights.detach(), (0.5 - 7 / 19) * tensor([1.0, -2.0]))
+    # The mean gradient over the curvature is (0.09·w0 + 0.1·w1) / 0.19.
+    expected = [0.505 - 0.495 * 0.1405 / 0.19, -1.2 + 0.4 * 0.3 / 0.19]
+    assert_close(weights.detach(), tensor(expected))
+
+
+def test_recovery_weighs_silos_by_the_root_of_their_images():
+    updates = [Update("a", 1, {"w": tensor([0.0])}), Update("b", 9, {"w": tensor([4.0])})]
+    assert recovery.average_by_roots({"w": tensor([1.0])}, updates)["w"].item() == 3
 
 
 def test_federaser_keeps_the_new_direction_and_the_old_length():

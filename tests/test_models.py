@@ -22,7 +22,7 @@ from fudws_core.models.origin import create_origin
 from fudws_core.prediction import predict
 from fudws_core.settings import Settings
 from fudws_core.surgery import channels_to_keep, saliency, trim
-from fudws_core.surgery.layers import find_layers
+from fudws_core.surgery.layers import find_layers, keys_outside
 from fudws_core.weights import unpack, weights_of
 from server_app.status import read_status
 
@@ -61,7 +61,7 @@ def test_surgery_reaches_or_resets_every_weight(name):
     after, layers = weights_of(model), find_layers(model, images)
     assert model(images).isfinite().all()
     assert not [key for key in origin if torch.equal(after[key], trained[key])]
-    for key in layers.unreached(model):
+    for key in keys_outside(model, [*layers.body[: (len(layers.body) + 1) // 2], layers.head]):
         assert torch.equal(after[key], origin[key])
     for layer in layers.body:
         key = f"{layer}.weight"

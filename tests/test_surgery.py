@@ -111,13 +111,15 @@ def test_trimming_by_hand():
     assert layer.bias.item() == pytest.approx(4 * 3, abs=1e-4)
 
 
-def test_nothing_of_the_old_head_or_normalisation_survives_trimming():
+def test_nothing_of_the_old_head_late_layers_or_normalisation_survives_trimming():
     def trimmed(secret):
         torch.manual_seed(0)
-        model = nn.Sequential(nn.Linear(4, 6), nn.LayerNorm(6), nn.ReLU(), nn.Linear(6, 3))
+        model = nn.Sequential(
+            nn.Linear(4, 6), nn.LayerNorm(6), nn.ReLU(), nn.Linear(6, 6), nn.Linear(6, 3)
+        )
         origin = weights_of(model)
         model[0].weight.data += 1
-        for parameter in [*model[1].parameters(), *model[3].parameters()]:
+        for parameter in model[1:].parameters():
             parameter.data += secret
         trim(model, origin, torch.randn(20, 4), torch.arange(20) % 2)
         return weights_of(model)

@@ -3,20 +3,24 @@
 import math
 
 from fudws_core.audit.verdict import BySilo, Look, pooled_accuracy, why_untestable
+from fudws_core.batches import Subset
 from fudws_core.methods.base import Federation, Method, Outcome, catch_up
 from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
 from fudws_core.site import Site
 from fudws_core.surgery import channels_to_keep, channels_to_train, saliency, trim
+from fudws_core.surgery.channels import ChannelMask
 
-# One depth for each look that the verdict allows: τ, and ρ in the first and the last layer.
+# One depth for each look that the verdict allows: τ, the share of the layers that keep anything,
+# and ρ in the first and the last of those.
 DEPTHS = (
-    {"threshold": 0.1, "first": 1.0, "last": 100.0},
-    {"threshold": 0.3, "first": 10.0, "last": 1000.0},
+    {"threshold": 0.1, "reach": 0.5, "first": 1.0, "last": 10.0},
+    {"threshold": 0.3, "reach": 0.25, "first": 10.0, "last": 100.0},
 )
 FREEZE_THRESHOLD = 0.05
+SALIENCY_IMAGES = 64
 # The share of the recovery after which the probes are tested, and then rejoin it.
 TESTED_AT = 0.5
-EPOCHS_FROM_SCRATCH, EPOCHS_PRETRAINED = 6, 1
+EPOCHS_FROM_SCRATCH, EPOCHS_PRETRAINED = 8, 1
 
 
 def server(federation: Federation) -> Outcome:
@@ -39,9 +43,7 @@ def operate(
     send = {"previous": federation.previous, "origin": federation.origin}
     for depth in DEPTHS:
         recovery = Recovery(federation, epochs)
-        model = federation.round(federation.current, recovery.options(**depth), send)
-        recovery.done += 1
-        model = recovery.run(model, until=TESTED_AT)
+        model = recovery.run(recovery.round(federation.current, send, **depth), until=TESTED_AT)
         look = Look.of(before, federation.probe(model, "after"), tolerance)
         if not (look.forgot or (lenient and not look.still_remembers)):
             looks.append(look.model_copy(update={"accuracy_after": None}))
@@ -65,24 +67,23 @@ def sampling_error(scores: BySilo) -> float:
 
 def silo(site: Site) -> None:
     images = site.training if site.options.get("with_probes") else site.without_probes
-    if "threshold" not in site.options:
-        return short_round(site, images)
-    pixels, labels = calibration_batch(images, 256)
-    trainable = None
+    short_round(site, images, cut(site, images) if "threshold" in site.options else None)
+
+
+def cut(site: Site, images: Subset) -> ChannelMask | None:
+    """Operate on `site.model`. Returns the channels that the first round may train."""
+    depth, (pixels, labels), trainable = site.options, calibration_batch(images), None
     with site.recipe.autocast():
-        local = saliency(site.load(site.local_weights()), [pixels[:64]])
-        keep = channels_to_keep(local, site.options["threshold"])
+        local = saliency(site.load(site.local_weights()), [pixels[:SALIENCY_IMAGES]])
+        keep = channels_to_keep(local, depth["threshold"])
         if "previous" in site.received:
-            previous = saliency(site.load(site.received["previous"]), [pixels[:64]])
+            previous = saliency(site.load(site.received["previous"]), [pixels[:SALIENCY_IMAGES]])
             moved = channels_to_train(local, previous, FREEZE_THRESHOLD)
             # A pruned channel has nothing left to protect.
             trainable = {layer: moved[layer] | ~keep[layer] for layer in keep}
-        model, strengths = (
-            site.load(site.received["model"]),
-            (site.options["first"], site.options["last"]),
-        )
-        trim(model, site.received["origin"], pixels, labels, keep, strengths)
-    return short_round(site, images, trainable)
+        model, strengths = site.load(site.received["model"]), (depth["first"], depth["last"])
+        trim(model, site.received["origin"], pixels, labels, keep, strengths, depth["reach"])
+    return trainable
 
 
 METHOD = Method(server, silo, gives_evidence=True)

@@ -13,7 +13,7 @@ from fudws_core.surgery.channels import (
     prune,
     saliency,
 )
-from fudws_core.surgery.layers import find_layers, restore
+from fudws_core.surgery.layers import find_layers, keys_outside, restore
 
 Arrange = Callable[[ChannelMask], ChannelMask]
 
@@ -45,7 +45,7 @@ def operate(site: Site, arrange: Arrange) -> None:
         layers = find_layers(model, next(images.inputs()))
         restore(model, local, layers.head_keys)
         # The paper knows only BatchNorm. All else that pruning cannot reach starts over too.
-        restore(model, site.received["origin"], layers.unreached(model))
+        restore(model, site.received["origin"], keys_outside(model, [*layers.body, layers.head]))
         if site.recipe.blueprint.norm != "frozen":
             for layer in batch_norms(model).values():
                 layer.reset_parameters()

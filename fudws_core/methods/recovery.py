@@ -1,23 +1,29 @@
 """The default's recovery: short rounds, server momentum, and a rate that falls to nothing."""
 
 import math
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
 import torch
 
 from fudws_core.batches import Subset
-from fudws_core.methods.base import Federation, Model
+from fudws_core.methods.base import Federation, Model, Update
 from fudws_core.site import Site
 from fudws_core.surgery.channels import ChannelMask
 from fudws_core.surgery.precondition import precondition, stiff_directions
 from fudws_core.training import train
-from fudws_core.weights import Weights
+from fudws_core.weights import Weights, average
 
 ROUNDS_AN_EPOCH = 8
 SERVER_MOMENTUM = 0.7
 # Multiples of the recipe's first learning rate.
 RATE_FROM_SCRATCH, RATE_PRETRAINED = 1.5, 0.5
+
+
+def average_by_roots(start: Weights, updates: Iterable[Update]) -> Weights:
+    """A large silo already takes more steps. Counting its images in full would drown the small."""
+    return average(((update.weights, math.sqrt(update.images)) for update in updates), like=start)
 
 
 class Recovery:
@@ -26,33 +32,36 @@ class Recovery:
         self.done = 0
         self._last_average: Model | None = None
 
-    def options(self, **more: float) -> dict[str, float]:
-        """For the next round. Scoring would cost as much as its training, so most skip it."""
+    def round(
+        self, model: Model, send: Mapping[str, Model | None] | None = None, **options: float
+    ) -> Model:
+        """Scoring would cost as much as the round's training, so most rounds skip it."""
         score = self.done % ROUNDS_AN_EPOCH == 0
-        return {"round": self.done, "rounds": self.rounds, "score": score, **more}
+        options |= {"round": self.done, "rounds": self.rounds, "score": score}
+        self.done += 1
+        return self.federation.round(model, options, send, combine=average_by_roots)
 
     def run(self, model: Model, until: float = 1.0, **options: float) -> Model:
         """Go on until this share of the rounds is done."""
         while self.done < round(until * self.rounds):
             earlier = self._last_average or model
-            model = self._last_average = self.federation.round(model, self.options(**options))
-            self.done += 1
+            model = self._last_average = self.round(model, None, **options)
             if self.done < self.rounds:
                 model = self.federation.edit(model, partial(self.extrapolate, earlier))
         return model
 
-    def extrapolate(self, earlier: Model, average: Weights) -> Weights:
+    def extrapolate(self, earlier: Model, averaged: Weights) -> Weights:
         """Nesterov's step. BatchNorm statistics stay put: a variance could turn negative."""
         before = self.federation.weights(earlier)
         return {
             name: tensor + SERVER_MOMENTUM * (tensor - before[name])
             if tensor.is_floating_point() and ".running_" not in name
             else tensor
-            for name, tensor in average.items()
+            for name, tensor in averaged.items()
         }
 
 
-def calibration_batch(images: Subset, most: int) -> tuple[torch.Tensor, torch.Tensor]:
+def calibration_batch(images: Subset, most: int = 256) -> tuple[torch.Tensor, torch.Tensor]:
     """One batch, smaller for large images so that its activations fit in memory."""
     count = min(most, max(32, 2**23 // images.source.pixels.shape[1] ** 2))
     return next(images.sample(count).batches(count))

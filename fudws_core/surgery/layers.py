@@ -63,13 +63,6 @@ class Layers:
     body: list[str]
     head: str
 
-    def unreached(self, model: nn.Module) -> list[str]:
-        """Every other weight: normalisation, embeddings, and layers that are never called."""
-        layers = [model.get_submodule(name) for name in (*self.body, self.head)]
-        reached = {id(tensor) for layer in layers for tensor in (layer.weight, layer.bias)}
-        state = model.state_dict(keep_vars=True)
-        return [key for key, tensor in state.items() if id(tensor) not in reached]
-
     @property
     def head_keys(self) -> list[str]:
         return [f"{self.head}.weight", f"{self.head}.bias"]
@@ -82,6 +75,14 @@ def find_layers(model: nn.Module, batch: Tensor) -> Layers:
         raise FudwsError("Surgery needs a model that calls at least one Conv2d or Linear layer.")
     *body, head = names
     return Layers(body, head)
+
+
+def keys_outside(model: nn.Module, layers: Iterable[str]) -> list[str]:
+    """Every weight that is not of these layers: normalisation and embeddings too."""
+    modules = map(model.get_submodule, layers)
+    inside = {id(tensor) for layer in modules for tensor in (layer.weight, layer.bias)}
+    state = model.state_dict(keep_vars=True)
+    return [key for key, tensor in state.items() if id(tensor) not in inside]
 
 
 def restore(model: nn.Module, source: Weights, keys: Iterable[str]) -> None:

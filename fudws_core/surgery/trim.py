@@ -1,12 +1,14 @@
 """Remove what a model learned about inputs that this silo's images never give it."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fudws_core.surgery.channels import ChannelMask, prune
 from fudws_core.surgery.directions import leading_directions, sample_inputs
-from fudws_core.surgery.layers import Layer, find_layers, restore, visit
+from fudws_core.surgery.layers import Layer, find_layers, keys_outside, restore, visit
 from fudws_core.weights import Weights
 
 RANK = 96
@@ -58,23 +60,26 @@ def trim(
     images: Tensor,
     labels: Tensor,
     keep: ChannelMask | None = None,
-    strengths: tuple[float, float] = (1.0, 100.0),
+    strengths: tuple[float, float] = (1.0, 10.0),
+    reach: float = 0.5,
 ) -> None:
-    """Trim and prune every layer toward the origin, each on the output of those before it.
+    """Trim and prune the early layers toward the origin, each on the output of those before it.
 
-    The strength rises geometrically from the first layer to the last, as late layers memorise.
-    All that is not a Conv2d or Linear layer returns to the origin. So does the head, which is
-    then fitted to these images.
+    `reach` is their share of the layers, and the strength rises geometrically through them.
+    All else returns to the origin: late layers memorise, and tie a trigger to its class. The head
+    is then fitted to these images.
     """
     layers, (first, last) = find_layers(model, images), strengths
-    restore(model, origin, [*layers.unreached(model), *layers.head_keys])
+    early = layers.body[: math.ceil(reach * len(layers.body))]
+    restore(model, origin, keys_outside(model, early))
 
     def cut(name: str, layer: Layer, inputs: Tensor) -> None:
         if name == layers.head:
-            return fit_head(layer, inputs, labels)
-        depth = layers.body.index(name) / max(1, len(layers.body) - 1)
-        origin_weight = origin[f"{name}.weight"].to(layer.weight.device)
-        trim_layer(layer, origin_weight, inputs, first * (last / first) ** depth)
-        return prune(model, {name: keep[name]} if keep else {}, origin)
+            fit_head(layer, inputs, labels)
+        elif name in early:
+            depth = early.index(name) / max(1, len(early) - 1)
+            origin_weight = origin[f"{name}.weight"].to(layer.weight.device)
+            trim_layer(layer, origin_weight, inputs, first * (last / first) ** depth)
+            prune(model, {name: keep[name]} if keep else {}, origin)
 
     visit(model, images, cut)
