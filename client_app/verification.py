@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from fudws_core.evaluation import margins, score
 from fudws_core.exported import load_export
 from fudws_core.files import delete
 from fudws_core.images import Images, load_images
+from fudws_core.images.split import read_record
 from fudws_core.models.build import build_model
 from fudws_core.models.norm import batch_norms, estimate_statistics
 from fudws_core.policy import SiloHome
@@ -104,7 +105,12 @@ def silo_images(home: SiloHome, data: Path | None, blueprint: Blueprint, seed: i
     with FileLock(home.state / "verify.lock"):
         for left_by_a_kill in home.state.glob(f"{SCRATCH}*"):
             delete(left_by_a_kill)
-        return read_images(data or home.images, blueprint, seed, home)
+        images = read_images(data or home.images, blueprint, seed, home)
+    if not (split := home.cache / "split.npz").exists():
+        return images
+    # Later images may differ by date or scanner, which would pass for the model's memory.
+    recorded = np.fromiter(read_record(split).held_out, np.uint64)
+    return replace(images, held_out=images.held_out & np.isin(images.ids, recorded))
 
 
 @torch.no_grad()
@@ -143,7 +149,7 @@ def conclude(
     split_is_random: bool,
     assumptions: list[str],
 ) -> Verification:
-    # Images that came after the last round are on neither side.
+    # Images that came after the silo left are on neither side.
     rows = np.flatnonzero(trained | images.held_out)
     tested = Subset(images, rows, torch.device("cpu"))
     test = MembershipTest(trained[rows], tested.groups)

@@ -115,7 +115,7 @@ def test_without_a_control_that_remembers_nothing_passes(case):
         assert result["verdict"] == "unverified" and words in result["reason"]
 
 
-def test_images_that_came_or_went_after_training_are_not_members(case, deployed, tmp_path):
+def test_images_that_came_or_went_after_training_are_on_neither_side(case, deployed, tmp_path):
     with np.load(case.data) as saved:
         images, labels = saved["images"][:2000], saved["labels"][:2000]
     write_domain(copy := tmp_path / "copy.npz", images, labels)
@@ -123,6 +123,7 @@ def test_images_that_came_or_went_after_training_are_not_members(case, deployed,
     write_domain(copy, np.concatenate([images, 255 - images]), np.tile(labels, 2))
     grown = verify(case.old, "--silo", deployed.folder, "--data", copy, code=3)
     assert grown["trained_on"] == kept["trained_on"] and "are gone" in kept["assumptions"][0]
+    assert grown["held_out"] == kept["held_out"]
     write_domain(copy, 255 - images, labels)
     with pytest.raises(FudwsError, match="none of the images"):
         verify(case.new, "--silo", deployed.folder, "--data", copy)

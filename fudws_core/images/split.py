@@ -26,7 +26,7 @@ class Record:
 
 def settle_split(table: Table, seed: int, path: Path) -> np.ndarray:
     """The split, which is on disk before anyone can train on it."""
-    before = _read(path)
+    before = read_record(path)
     held_out, after = choose_split(table, seed, before)
     if after != before:
         _write(path, after)
@@ -71,7 +71,7 @@ def _keys(table: Table, rows: np.ndarray) -> set[int]:
     return {*table.ids[rows].tolist(), *table.patients[rows].tolist()} - {NO_PATIENT}
 
 
-def _read(path: Path) -> Record:
+def read_record(path: Path) -> Record:
     if not path.exists():
         return Record()
     try:
