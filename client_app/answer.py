@@ -48,7 +48,9 @@ def answer(
         reply = Reply(refusal="images", detail=problems.public[:2000], era=task.era)
         cause = str(problems)
     except Exception:
-        reply, cause = Reply(refusal="failed"), traceback.format_exc()
+        # A full disk or a damaged record must not hide a withdrawal.
+        reply = Reply(refusal="withdrawn" if state.home.withdrawn.exists() else "failed")
+        cause = traceback.format_exc()
     # On a full disk the coordinator should still hear why.
     with suppress(OSError):
         sent = sum(map(len, updates.values()))

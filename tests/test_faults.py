@@ -13,6 +13,7 @@ import torch
 from federations import LocalGrid, make_workspace, operate
 from flwr.app import Array
 
+from client_app.state import SiloState
 from fudws_core.errors import FudwsError
 from fudws_core.weights import pack, unpack
 from server_app.exports import check_exportable
@@ -100,6 +101,17 @@ def run_failing(monkeypatch, nth, error, work):
 
 
 FULL_DISK = OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_silo_with_a_full_disk_can_still_say_that_it_has_withdrawn(trained, monkeypatch):
+    def log(*arguments, **facts):
+        raise FULL_DISK
+
+    trained.simulated_home("west").withdrawn.touch()
+    monkeypatch.setattr(SiloState, "log", log)
+    assert [request.names for request in operate(trained, "contact").history.pending] == [["west"]]
+
+
 SCENARIOS = {
     "surgery": ({"accept_unverified": True}, 9),
     "paper": ({"method": "fudws-paper", "accept_unverified": True}, 4),
