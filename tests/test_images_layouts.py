@@ -255,6 +255,14 @@ def test_find_domains(tmp_path):
         find_domains(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["list.csv", "list.tsv"])
+def test_a_domain_may_hold_only_a_manifest(tmp_path, name):
+    fill(tmp_path, "north/cat/a.png", ".store/a.png")
+    (tmp_path / "south").mkdir()
+    (tmp_path / "south" / name).write_text("file\tlabel\n../.store/a.png\tdog\n")
+    assert class_names(find_domains(tmp_path)["south"]) == ["dog"]
+
+
 def test_image_files(silo):
     fill(silo, "b/IM1", "b/.hidden.png", "b/notes.txt", "a.png")
     assert image_files([silo / "b", silo / "a.png"]) == [silo / "b/IM1", silo / "a.png"]

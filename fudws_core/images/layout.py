@@ -95,7 +95,8 @@ def _is_domain(path: Path) -> bool:
         return path.suffix.lower() == ".npz"
     problems: list[Problem] = []  # a domain that cannot be read must not vanish silently
     names = (name.lower() for name, _ in walk(path, problems))
-    return any(name.endswith(".csv") or not is_note(name) for name in names) or bool(problems)
+    has_data = any(name.endswith(tuple(FILE_LAYOUTS)) or not is_note(name) for name in names)
+    return has_data or bool(problems)
 
 
 def _is_flat(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """What a silo's folder holds, and everything that would stop training. Writes nothing."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,9 +34,10 @@ def survey(source: Path, classes: Sequence[str] | None = None) -> Survey:
         else:
             contents[at] = result.id, result.patient
     table = tabulate(listing, contents, classes)
+    counts = Counter(table.labels.tolist())
     return Survey(
         images=len(table.ids),
-        classes={name: int((table.labels == index).sum()) for index, name in enumerate(classes)},
+        classes={name: counts[index] for index, name in enumerate(classes)},
         problems=find_problems(listing, table, classes),
         ids=table.ids,
         ignored=[printable(name) for name in listing.ignored],
