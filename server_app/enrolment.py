@@ -37,8 +37,7 @@ def check_new_silo(history: History, silo: str, domain: str) -> None:
     if silo.casefold() in {name.casefold() for name in history.silos}:
         raise FudwsError(f"There is a silo '{silo}' already. Choose another name.")
     domains = history.domains_of(history.silos)
-    clash = silo in domains or (domain in history.silos and domain not in domains)
-    if clash or (domain in history.silos and silo != domain):
+    if silo in domains or domain in history.silos:
         raise FudwsError(
             f"Silo '{silo}' in domain '{domain}' would give one name to both a silo and a domain "
             "of several silos, so a request could mean either. Choose other names."
@@ -77,12 +76,14 @@ def enrol_shares(workspace: Workspace, domain: str, images: Path, count: int) ->
     shares = np.unique(whole.groups, return_inverse=True)[1] % count
     if shares.max() + 1 < count:
         raise FudwsError(f"Domain '{domain}' has too few images for {count} silos.")
+    classes = workspace.history.created.blueprint.classes
+    columns = {"test": whole.held_out} if whole.split_given else {}
+    if len(np.unique(whole.groups)) < len(np.unique(whole.ids)):
+        # Probes and standard errors go by patient.
+        columns = {"test": whole.held_out, "patients": whole.groups}
     for share in range(count):
         rows = np.flatnonzero(shares == share)
-        # Without patient ids a silo could not keep a patient on one side, so it gets the split too.
-        keeps_split = whole.split_given or len(set(whole.groups)) < len(set(whole.ids))
-        split = {"test": whole.held_out[rows]} if keeps_split else {}
-        classes = workspace.history.created.blueprint.classes
-        content = as_npz(whole.pixels[rows], whole.labels[rows], classes, **split)
+        more = {name: column[rows] for name, column in columns.items()}
+        content = as_npz(whole.pixels[rows], whole.labels[rows], classes, **more)
         enrol_simulated(workspace, f"{domain}-{share + 1}", domain, content)
     delete(scratch.folder)

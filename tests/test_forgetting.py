@@ -5,12 +5,21 @@ import shutil
 
 import numpy as np
 import pytest
-from federations import LocalGrid, draw_domain, make_workspace, operate, write_data, write_domain
+from federations import (
+    CLASSES,
+    LocalGrid,
+    draw_domain,
+    make_workspace,
+    operate,
+    write_data,
+    write_domain,
+)
 
 from fudws_cli.erasing import finish_without_flower
 from fudws_cli.recount import recount_vanished
 from fudws_core.errors import FudwsError
 from server_app import events
+from server_app.enrolment import read_into_home
 from server_app.requests import submit
 from server_app.status import read_status
 from server_app.workspace import Workspace
@@ -115,6 +124,15 @@ def test_several_silos_a_domain_and_several_requests(tmp_path):
     assert verdicts(workspace) == dict.fromkeys(["west", "south-1"], ("fudws", "unverified"))
     workspace = operate(workspace, "forget", names="south", method="retrain")
     assert verdicts(workspace) == dict.fromkeys(["west", "south-1", "south"], ("retrain", "exact"))
+
+
+def test_a_share_of_a_domain_knows_its_patients(tmp_path):
+    data, (images, labels) = write_data(tmp_path / "data"), draw_domain(0)
+    patients = np.arange(60) // 5
+    np.savez(data / "north.npz", images=images, labels=labels, classes=CLASSES, patients=patients)
+    workspace = make_workspace(tmp_path, data, silos_per_domain=2)
+    share = read_into_home(workspace, workspace.simulated_home("north-1"))
+    assert (len(share.ids), len(set(share.groups))) == (30, 6)
 
 
 def test_retraining_upgrades_an_inexact_erasure_once(trained):
