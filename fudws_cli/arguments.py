@@ -17,3 +17,8 @@ TrustCode = Annotated[
 SiloFolder = Annotated[
     Path, typer.Option("--silo", envvar="FUDWS_SILO", help="The folder that holds silo.toml.")
 ]
+
+
+def silo_was_typed(context: typer.Context) -> bool:
+    """Otherwise it is only a guess: FUDWS_SILO, or the current folder."""
+    return getattr(context.get_parameter_source("silo"), "name", "") == "COMMANDLINE"

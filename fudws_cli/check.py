@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fudws_cli.arguments import SiloFolder
+from fudws_cli.arguments import Json, SiloFolder, silo_was_typed
+from fudws_cli.terminal import console, messages, say
 
 if TYPE_CHECKING:
     from client_app.state import SiloState
@@ -23,7 +23,7 @@ def check(
     folder: Annotated[
         Path, typer.Argument(help="A silo's images: a folder, a CSV manifest or an .npz file.")
     ],
-    json_output: Annotated[bool, typer.Option("--json", help="Print JSON only.")] = False,
+    json_output: Json = False,
     classes: Annotated[
         str | None,
         typer.Option(metavar="A,B", help="The federation's classes; any other is a problem."),
@@ -33,10 +33,10 @@ def check(
     """Read every image, count them by class, and list every problem with its remedy."""
     from client_app.trained import count_vanished  # here, so that --help stays quick
     from fudws_core.images import survey
+    from server_app.run_config import split_names
 
-    names = [name.strip() for name in (classes or "").split(",") if name.strip()]
-    typed = getattr(context.get_parameter_source("silo"), "name", "") == "COMMANDLINE"
-    state = state_for(folder, silo, typed)
+    names = [name for name in split_names(classes or "") if name]
+    state = state_for(folder, silo, silo_was_typed(context))
     if state and (blueprint := state.memory.blueprint):
         names = names or blueprint.classes
     found = survey(folder, names or None)
@@ -61,14 +61,11 @@ def state_for(images: Path, silo: Path, typed: bool) -> "SiloState | None":
 
 
 def show_survey(found: "Survey", vanished: int | None, json_output: bool) -> None:
-    # File names stay as they are: no markup, no emoji codes and no line breaks inside them.
-    console = Console(
-        stderr=json_output, markup=False, emoji=False, highlight=False, soft_wrap=True
-    )
     if found.ignored:
         shown = ", ".join(found.ignored[:MOST_IGNORED_SHOWN])
         more = ", ..." if len(found.ignored) > MOST_IGNORED_SHOWN else ""
-        console.print(f"Ignored, as not images ({len(found.ignored)}): {shown}{more}", style="dim")
+        ignored = f"Ignored, as not images ({len(found.ignored)}): {shown}{more}"
+        (messages if json_output else console).print(ignored, style="dim", soft_wrap=True)
     if json_output:
         extra = {} if vanished is None else {"vanished_images": vanished}
         typer.echo(json.dumps(found.model_dump(mode="json") | extra, indent=2, ensure_ascii=False))
@@ -81,16 +78,17 @@ def show_survey(found: "Survey", vanished: int | None, json_output: bool) -> Non
         table.add_row(Text(name), f"{count:,}")
     console.print(table)
     for problem in found.problems:
-        console.print(Text.assemble((problem.file, "bold"), ": ", (problem.problem, "red")))
-        console.print(f"  {problem.remedy}")
+        line = Text.assemble((problem.file, "bold"), ": ", (problem.problem, "red"))
+        console.print(line, soft_wrap=True)
+        say(f"  {problem.remedy}")
     if vanished:
-        console.print(
+        say(
             f"Images that the model trained on and that are no longer here: {vanished:,}. They "
             "remain in the model. To remove them, the coordinator runs `fudws retrain WORKSPACE`.",
-            style="yellow",
+            "yellow",
         )
     elif vanished == 0:
-        console.print("Every image that the model trained on is still here.")
+        say("Every image that the model trained on is still here.")
     count = len(found.problems)
     summary = f"{count or 'No'} problem{'' if count == 1 else 's'}."
-    console.print(summary, style="red" if count else "green")
+    say(summary, "red" if count else "green")

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
-from fudws_cli.arguments import Json, SiloFolder, TrustCode
+from fudws_cli.arguments import Json, SiloFolder, TrustCode, silo_was_typed
 from fudws_cli.terminal import say, show_table
 
 if TYPE_CHECKING:
     from client_app.verification import Verification
     from fudws_core.audit.leaver import Figure
+    from fudws_core.policy import SiloHome
 
 # 1 is an error and 2 is wrong usage.
 FAILED_EXIT = 3
@@ -18,6 +19,7 @@ STYLES = {"passed": "bold green", "unverified": "bold yellow", "failed": "bold r
 
 
 def verify(
+    context: Context,
     model: Annotated[Path, Argument(help="An export of the model from after you left.")],
     silo: SiloFolder = Path(),
     before: Annotated[
@@ -37,8 +39,7 @@ def verify(
     """Test whether a model still remembers this silo's images. Nothing is sent."""
     from fudws_core.policy import SiloHome
 
-    without_state = data and silo == Path() and not Path("silo.toml").exists()
-    home = None if without_state else SiloHome(silo)
+    home = home_with_a_record(silo) if data and not silo_was_typed(context) else SiloHome(silo)
     from client_app.verification import exported, verify_at_silo, verify_on_folder
 
     subject, control = exported(model, trust_code), exported(before, trust_code) if before else None
@@ -52,6 +53,17 @@ def verify(
         show_verification(result)
     if result.verdict == "failed":
         raise Exit(FAILED_EXIT)
+
+
+def home_with_a_record(folder: Path) -> "SiloHome | None":
+    """A silo whose state is gone must not keep its images from being tested."""
+    from client_app.trained import ever_trained_ids
+    from fudws_core.policy import SiloHome
+
+    if not (folder / "silo.toml").is_file():
+        return None
+    home = SiloHome(folder)
+    return home if len(ever_trained_ids(home)) else None
 
 
 def with_interval(figure: "Figure | None", form: str) -> str:

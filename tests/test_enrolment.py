@@ -18,7 +18,9 @@ from fudws_cli.main import app
 from fudws_cli.silo.route import Route
 from fudws_core.addresses import parse_address
 from fudws_core.errors import FudwsError
-from server_app.workspace import Workspace
+from fudws_core.policy import Policy, SiloHome
+from server_app.exports import export
+from server_app.workspace import Workspace, hold, is_held
 
 
 def command(*arguments):
@@ -144,6 +146,16 @@ def test_a_refused_enrolment_changes_nothing(federation, arguments, complaint, m
     assert listed(federation.folder) == before
 
 
+def test_no_request_comes_between_an_enrolment_s_check_and_its_record(federation, monkeypatch):
+    kept_out = []
+    monkeypatch.setattr(
+        "fudws_cli.coordinator.enrolment.enrol",
+        lambda workspace, *_: kept_out.append(is_held(hold(workspace.folder / "inbox.lock", 0))),
+    )
+    federation.enrol("a", federation.root)
+    assert kept_out == [True]
+
+
 def test_two_bundles_can_be_approved_during_an_upgrade(federation, tmp_path):
     federation.invite("a", tmp_path)
     silo, newer = ("--silo", tmp_path / "a"), "ab" * 32
@@ -179,3 +191,15 @@ def test_a_simulated_silo_joins_and_withdraws(trained, tmp_path):
     assert "east" in operate(trained, "train", rounds=0).history.forgotten
     with pytest.raises(FudwsError, match="simulated"):
         command("serve", trained.folder)
+
+
+def test_a_silo_that_has_lost_its_state_can_verify_on_its_images(trained, tmp_path, monkeypatch):
+    export(trained, model := tmp_path / "model.safetensors")
+    home = SiloHome.create(tmp_path / "kit", Policy(images="images"))
+    arguments = ["verify", model, "--data", trained.simulated_home("west").images, "--json"]
+    monkeypatch.setenv("FUDWS_SILO", str(home.folder))
+    assert "Without the silo's state" in json.loads(command(*arguments))["assumptions"][0]
+    with pytest.raises(FudwsError, match="no record of training"):
+        command(*arguments, "--silo", home.folder)
+    monkeypatch.setenv("FUDWS_SILO", str(trained.simulated_folder("west")))
+    assert json.loads(command(*arguments))["assumptions"] == []

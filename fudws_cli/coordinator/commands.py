@@ -64,7 +64,7 @@ def add(
     from fudws_cli.coordinator.kit import write_kit
     from fudws_cli.keys import fingerprint, read_public_key
     from server_app.enrolment import enrol_simulated
-    from server_app.requests import take_in
+    from server_app.requests import inbox_lock, take_in
     from server_app.workspace import Workspace
 
     workspace = Workspace(folder)
@@ -75,8 +75,8 @@ def add(
     if out and out.exists() and any(out.iterdir()) and not (out / "silo.toml").exists():
         raise FudwsError(f"{out} holds other files. Give the kit a folder of its own.")
     key = public_key and read_public_key(public_key)
-    with workspace.commanding(), workspace.writing():
-        # A domain whose request is still in the inbox takes no new silo either.
+    with workspace.commanding(), workspace.writing(), inbox_lock(workspace):
+        # A silo that joined a domain behind a request would stay in the model that "forgot" it.
         take_in(workspace)
         if data:
             enrol_simulated(workspace, name, name if domain is None else domain, data)
