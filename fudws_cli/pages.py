@@ -55,13 +55,13 @@ def render(template: str, **values: object) -> str:
     return environment.get_template(template).render(values)
 
 
-def plot(draw: Callable[[Axes], object], width: float = 7, height: float = 3) -> Markup:
+def plot(draw: Callable[[Axes], object], height: float) -> Markup:
     """What `draw` puts on fresh axes, ready for a template. Sizes are in inches."""
     text = io.StringIO()
     with matplotlib.rc_context(PLOT_STYLE), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure((width, height), layout="constrained")
+        figure = Figure((7, height), layout="constrained")
         draw(figure.subplots())
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", metadata=blank)

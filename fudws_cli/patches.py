@@ -1,4 +1,4 @@
-"""Everything that we change inside Flower. It rests on the exact pin, and a test checks each name.
+"""Everything that we change inside Flower. It rests on the exact pin.
 
 Stock Flower sleeps for fixed times that add up to several seconds a round, and finishes a round
 that the coordinator has given up before it looks at the next.

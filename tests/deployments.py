@@ -23,8 +23,8 @@ from server_app.workspace import Workspace
 TINY = {"image_size": 8, "rounds": 3, "recovery_rounds": 2, "threads": 1}
 
 
-def eventually(condition, seconds=240):
-    deadline = time.monotonic() + seconds
+def eventually(condition):
+    deadline = time.monotonic() + 300
     while not (result := condition()):
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.1)

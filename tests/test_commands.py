@@ -5,11 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+from deployments import eventually
 from federations import FUDWS, ROOT, draw_domain, fudws, make_workspace, operate, write_data
 from PIL import Image
 
@@ -21,13 +21,6 @@ def status(folder):
     return json.loads(fudws("status", folder, "--json").stdout)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-
-
 @contextmanager
 def training(folder, rounds):
     """A `fudws train` that has finished a round, and its processes. All must be gone afterwards."""
@@ -35,7 +28,7 @@ def training(folder, rounds):
     command = [FUDWS, "train", folder, "--rounds", str(rounds)]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
-        wait_until(lambda: Workspace(folder).history.current.rounds > before)
+        eventually(lambda: Workspace(folder).history.current.rounds > before)
         family = process.children(recursive=True)
         yield process, family
     finally:
@@ -48,7 +41,7 @@ def training(folder, rounds):
             return member.status() != psutil.STATUS_ZOMBIE
         return False
 
-    wait_until(lambda: not any(map(alive, family)))
+    eventually(lambda: not any(map(alive, family)))
 
 
 def test_from_init_to_predict(tmp_path):
@@ -90,7 +83,7 @@ def test_a_running_train_refuses_a_second_takes_up_a_request_and_stays_local(tra
         choices = ["--method", "fudws-paper", "--accept-unverified", "--yes"]
         assert "verdict unverified" in fudws("forget", trained.folder, "west", *choices).stdout
         rounds = status(trained.folder)["rounds"]
-        wait_until(lambda: status(trained.folder)["rounds"] > rounds)
+        eventually(lambda: status(trained.folder)["rounds"] > rounds)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) != 0
     assert status(trained.folder)["contributors"] == ["north", "south"]

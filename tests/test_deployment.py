@@ -64,13 +64,13 @@ def waiting_task(federation, silo):
 
 
 @contextmanager
-def stalled_training(federation, silo="south"):
-    """A `train` whose round cannot end, because the silo's task waits for the silo's lock."""
+def stalled_training(federation):
+    """A `train` whose round cannot end, because south's task waits for south's lock."""
     asked = {name: train_requests(federation, name) for name in SILOS}
     command = federation.start("train", "train", federation.folder, "--rounds", 1000)
-    eventually(lambda: train_requests(federation, silo) > asked[silo])
-    with FileLock(federation.home(silo).lock):
-        done = train_requests(federation, silo) - asked[silo]
+    eventually(lambda: train_requests(federation, "south") > asked["south"])
+    with FileLock(federation.home("south").lock):
+        done = train_requests(federation, "south") - asked["south"]
         eventually(lambda: train_requests(federation, "north") - asked["north"] > done)
         yield command
 
