@@ -128,10 +128,11 @@ def evaluate(state: SiloState, site: Site) -> Scores | None:
 
 
 def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> Membership | None:
+    job = site.job
     # A split by date or scanner differs from the training images whatever the model remembers.
     if site.held_out.source.split_given and not site.settings.given_split_is_random:
         return None
-    probes = site.probes.where(np.isin(site.probes.ids, trained_ids(state.home, site.job.lineage)))
+    probes = site.probes.where(np.isin(site.probes.ids, learned_before(state, site)))
     if not len(probes):
         return None
     logits = torch.cat([logits_of(site.model, probes), held_out_logits])
@@ -140,7 +141,19 @@ def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> M
     test = MembershipTest(np.arange(len(values)) < len(probes), groups)
     # Named after the images, so that only a test of the very same ones is paired with it.
     name = f"margins-{zlib.crc32(probes.ids.tobytes() + site.held_out.ids.tobytes())}"
-    if site.job.probes == "before" and site.job.attempt:
-        site.remember(name, {"margins": values})
-    before = site.recall(name) if site.job.probes == "after" else None
-    return test.measure(values.numpy(), before["margins"].numpy() if before else None)
+    if job.probes == "before":
+        if job.attempt and not site.recall(name):
+            site.remember(name, {"margins": values})
+        return test.measure(values.numpy())
+    before = site.recall(name)
+    return test.measure(values.numpy(), before["margins"].numpy()) if before else None
+
+
+def learned_before(state: SiloState, site: Site) -> np.ndarray:
+    """The images of the attempt's first test. A newer one would pass for forgotten."""
+    if site.job.attempt and (kept := site.recall("learned")):
+        return kept["ids"].numpy()
+    ids = trained_ids(state.home, site.job.lineage)
+    if site.job.attempt and site.job.probes == "before":
+        site.remember("learned", {"ids": torch.tensor(ids)})
+    return ids

@@ -103,6 +103,26 @@ def test_surgery_passes_where_the_model_memorised(trained):
     assert erasure.looks[-1].before.auc > 0.6
 
 
+def test_images_that_the_old_model_never_saw_are_not_probes(trained):
+    source = trained.simulated_home("north").images
+    with np.load(source) as old:
+        images, labels = old["images"], old["labels"]
+    new = np.random.default_rng(1).integers(0, 256, (600, 8, 8, 3), dtype=np.uint8)
+    try:
+        write_domain(source, np.concatenate([images, new]), np.concatenate([labels, labels[:600]]))
+        (erasure,) = operate(trained, "forget", names="west").history.erasures.values()
+    finally:
+        write_domain(source, images, labels)
+    look = erasure.looks[-1]
+    assert look.after.members == look.before.members and look.after.drop_variance is not None
+
+
+def test_a_silo_counts_only_if_it_was_tested_both_times():
+    untested = Scores(images=1000, accuracy=0.9, balanced_accuracy=0.9)
+    look = Look.of(silo(0.6) | {"b": untested}, silo(0.6) | {"b": silo(0.5)["a"]}, 0.03)
+    assert look.after.auc == 0.6
+
+
 def test_the_untouched_model_fails_and_is_never_committed(trained, monkeypatch):
     monkeypatch.setattr(fudws, "METHOD", replace(fudws.METHOD, silo=lambda site: None))
     workspace = operate(trained, "forget", names="west", accept_unverified=True)

@@ -87,9 +87,10 @@ class Look(Record):
     @classmethod
     def of(cls, before: BySilo, after: BySilo, accuracy_tolerance: float) -> "Look":
         silos = sorted(before.keys() & after.keys())
+        tested = [silo for silo in silos if before[silo].probes and after[silo].probes]
         return cls(
-            before=pooled_probes(before[silo] for silo in silos),
-            after=pooled_probes(after[silo] for silo in silos),
+            before=pooled_probes(before[silo] for silo in tested),
+            after=pooled_probes(after[silo] for silo in tested),
             accuracy_before=pooled_accuracy(before[silo] for silo in silos),
             accuracy_after=pooled_accuracy(after[silo] for silo in silos),
             accuracy_tolerance=accuracy_tolerance,

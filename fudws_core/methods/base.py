@@ -23,7 +23,7 @@ class Model:
     hash: str
     # Ordinary rounds since the origin.
     rounds: int = 0
-    # The number of its first ancestor after the origin.
+    # Names the run of training from the origin that it descends from.
     lineage: int = 0
     # Every silo that it or an ancestor learned from.
     silos: frozenset[str] = frozenset()

@@ -2,7 +2,7 @@
 
 import math
 
-from fudws_core.audit.verdict import BySilo, Look, pooled_accuracy, why_untestable
+from fudws_core.audit.verdict import BySilo, Look, why_untestable
 from fudws_core.batches import Subset
 from fudws_core.methods.base import Federation, Method, Outcome, catch_up
 from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
@@ -39,7 +39,7 @@ def operate(
     """`lenient`: the test cannot tell, so only a clear failure stops the surgery."""
     settings, pretrained = federation.settings, federation.blueprint.pretrained
     epochs = settings.recovery_epochs or (EPOCHS_PRETRAINED if pretrained else EPOCHS_FROM_SCRATCH)
-    tolerance = settings.accuracy_tolerance + (sampling_error(before) if lenient else 0)
+    tolerance = settings.accuracy_tolerance
     send = {"previous": federation.previous, "origin": federation.origin}
     for depth in DEPTHS:
         recovery = Recovery(federation, epochs)
@@ -51,7 +51,7 @@ def operate(
         model = recovery.run(model, with_probes=True)
         finished = Look.of(before, federation.probe(model, "before"), tolerance)
         looks.append(finished.model_copy(update={"before": look.before, "after": look.after}))
-        if finished.kept_accuracy or (lenient and finished.accuracy_before is None):
+        if finished.kept_accuracy or (lenient and not clearly_lost_accuracy(finished, before)):
             return Outcome(model, looks)
         federation.note("Surgery cost too much accuracy. Retraining instead.")
         return None
@@ -59,10 +59,12 @@ def operate(
     return None
 
 
-def sampling_error(scores: BySilo) -> float:
-    """Two standard errors of the pooled accuracy."""
-    accuracy, images = pooled_accuracy(scores.values()), sum(s.images for s in scores.values())
-    return 2 * math.sqrt(accuracy * (1 - accuracy) / images) if accuracy else 0
+def clearly_lost_accuracy(look: Look, before: BySilo) -> bool:
+    """By two standard errors more than the tolerance."""
+    if (accuracy := look.accuracy_before) is None:
+        return False
+    error = math.sqrt(accuracy * (1 - accuracy) / sum(s.images for s in before.values()))
+    return (look.accuracy_after or 0) < accuracy - look.accuracy_tolerance - 2 * error
 
 
 def silo(site: Site) -> None:
