@@ -20,7 +20,14 @@ app = ClientApp()
 
 
 def respond(message: Message, context: Context) -> tuple[Reply, dict[str, bytes]]:
-    task = Task.model_validate_json(str(message.content["task"]["json"]))
+    try:
+        task = Task.model_validate_json(str(message.content["task"]["json"]))
+    except ValidationError:
+        # A newer coordinator must still hear of a withdrawal.
+        home = context.node_config.get("home")
+        if home and SiloHome(Path(str(home))).withdrawn.exists():
+            return Reply(refusal="withdrawn"), {}
+        raise
     blobs = {key: array.data for key, array in message.content.array_records["models"].items()}
     # Whoever starts a node writes its node config, so a message cannot pass for a simulation.
     simulated = "home" not in context.node_config and "partition-id" in context.node_config

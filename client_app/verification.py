@@ -74,6 +74,11 @@ class Subject:
 def exported(path: Path, trust_code: bool) -> Subject:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if path.suffix == ".pt2" and not trust_code:
+        raise FudwsError(
+            f"{path} is a program, and would run beside your images. Ask the coordinator for a "
+            ".safetensors export or, if you trust this one, add --trust-code."
+        )
     network, card = load_export(path, trust_code)
     if card.blueprint.norm == "per-silo" and path.suffix == ".pt2":
         raise FudwsError(f"{path} cannot take this silo's statistics. Use a .safetensors export.")

@@ -12,7 +12,7 @@ AllowMissing = Annotated[
     bool, typer.Option("--allow-missing", help="Go on although a remaining domain is offline.")
 ]
 TrustCode = Annotated[
-    bool, typer.Option("--trust-code", help="Import the module:factory that the export names.")
+    bool, typer.Option("--trust-code", help="Run code that the export names or holds.")
 ]
 SiloFolder = Annotated[
     Path, typer.Option("--silo", envvar="FUDWS_SILO", help="The folder that holds silo.toml.")

@@ -14,7 +14,8 @@ def changed_since_last_message(home: SiloHome) -> bool:
     """Removing a file touches its folder, and removing a row touches its manifest."""
     paths = [str(home.images)]
     for folder, _, files in os.walk(home.images):
-        paths += [folder, *(f"{folder}/{name}" for name in files if name.lower().endswith(".csv"))]
+        manifests = (name for name in files if name.lower().endswith((".csv", ".tsv")))
+        paths += [folder, *(f"{folder}/{name}" for name in manifests)]
     return max(map(os.path.getmtime, paths)) > home.log.stat().st_mtime
 
 

@@ -184,7 +184,7 @@ class UnlearningStrategy(Strategy):
                 # This workspace came from a backup older than that erasure.
                 known = [name for name in notice.silos if name in history.silos]
                 names = notice.names if known == notice.silos else known
-                method = None if notice.silos else "retrain"
+                method = None if known else "retrain"
                 deposit(
                     workspace,
                     new_request(names, known, id=notice.request, method=method, source="restored"),

@@ -71,14 +71,15 @@ class LocalGrid:
         for message in messages:
             message.metadata.__dict__["_message_id"] = uuid.uuid4().hex
         self.queue = self.order(messages)
-        self.tasks += [task_in(message) for message in messages]
+        self.sent = {message.metadata.message_id: task_in(message) for message in messages}
+        self.tasks += self.sent.values()
 
     def pull_messages(self, ids):
         while self.queue and self.queue[0].metadata.message_id in ids:
             message = self.queue.pop(0)
             node = message.metadata.dst_node_id
             reply = client_app(message, Context(1, node, self.node_config(node), RecordDict(), {}))
-            if reply := self.on_reply(task_in(message), reply):
+            if reply := self.on_reply(self.sent[message.metadata.message_id], reply):
                 yield reply
 
 

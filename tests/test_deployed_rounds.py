@@ -115,6 +115,18 @@ def test_damaged_settings_stop_neither_an_export_nor_a_withdrawal(federation, tm
     assert read_status(run(federation, "contact")).pending == ["west"]
 
 
+def test_a_withdrawn_silo_says_so_to_a_task_that_it_cannot_read(federation):
+    class NewerGrid(FleetGrid):
+        def push_messages(self, messages):
+            super().push_messages(messages)
+            for task in (message.content["task"] for message in messages):
+                task["json"] = '{"newer": 1, ' + task["json"][1:]
+
+    SiloState(federation.home("west")).withdraw()
+    workspace = operate(federation.workspace, "contact", NewerGrid(federation))
+    assert read_status(workspace).pending == ["west"]
+
+
 def test_a_restored_backup_does_not_bring_a_leaver_back(federation, tmp_path):
     backup = shutil.copytree(federation.folder, tmp_path / "backup")
     erased = run(federation, "forget", names="west", method="retrain").history.current

@@ -144,6 +144,12 @@ def test_both_exports_predict_what_the_workspace_s_model_does(tmp_path, name):
     subprocess.run([sys.executable, "-c", alone, tmp_path / "model.pt2"], check=True)
 
 
+def test_a_trained_model_cannot_become_an_origin(trained):
+    file = trained.models / f"{trained.history.current.hash}.safetensors"
+    with pytest.raises(FudwsError, match="No erasure reaches the origin"):
+        create_origin(Settings(weights=str(file)), CLASSES)
+
+
 def test_an_export_imports_no_code_unasked(tmp_path):
     workspace = operate(make_workspace(tmp_path, model="test_models:Unusual", rounds=1), "train")
     operate(workspace, "export", out=str(file := tmp_path / "model.safetensors"))

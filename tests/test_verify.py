@@ -99,6 +99,11 @@ def test_a_memorising_model_fails_whatever_it_claims(case, deployed, tmp_path):
             verify(liar, *way)
 
 
+def test_a_program_is_not_run_unasked(case):
+    with pytest.raises(FudwsError, match="is a program"):
+        run("verify", case.new.with_suffix(".pt2"), "--data", case.data)
+
+
 def test_every_way_to_give_the_images_and_the_control_agrees(case):
     at_silo = verify(case.new, "--silo", case.home.folder, "--before", case.old)
     on_folder = verify(case.new, "--data", case.data, "--before", case.old)

@@ -16,6 +16,8 @@ BUNDLED = ("fudws_core", "client_app", "server_app")
 @lru_cache(maxsize=1)
 def load_bundle(bundle: bytes, scratch: Path) -> ClientApp:
     """Modules imported earlier go on using the installed code, which they hold by reference."""
+    # Should this fail, the last bundle's files are gone all the same.
+    load_bundle.cache_clear()
     # Flower would reuse any folder whose name shares eight digits with the hash.
     delete(scratch / "bundle")
     folder = install_from_fab(bundle, scratch / "bundle", skip_prompt=True)

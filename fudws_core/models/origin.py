@@ -55,10 +55,11 @@ def own_image_size(name: str) -> int:
 
 def refuse_an_export(path: str) -> None:
     with safetensors.safe_open(path, "pt") as file:
-        if CARD in (file.metadata() or {}):
+        in_workspace = (Path(path).resolve().parent.parent / "ledger.jsonl").exists()
+        if CARD in (file.metadata() or {}) or in_workspace:
             raise FudwsError(
-                f"{path} is a fudws export. No erasure reaches the origin, so the silos that "
-                "trained it could never be forgotten. Start from public weights, or from none."
+                f"{path} is a fudws export or model. No erasure reaches the origin, so the silos "
+                "that trained it could never be forgotten. Start from public weights, or from none."
             )
 
 
