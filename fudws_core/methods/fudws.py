@@ -2,7 +2,7 @@
 
 import math
 
-from fudws_core.audit.verdict import BySilo, Look, why_untestable
+from fudws_core.audit.verdict import LOOKS, BySilo, Look, why_untestable
 from fudws_core.batches import Subset
 from fudws_core.methods.base import Federation, Method, Outcome, catch_up
 from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
@@ -10,11 +10,11 @@ from fudws_core.site import Site
 from fudws_core.surgery import channels_to_keep, channels_to_train, saliency, trim
 from fudws_core.surgery.channels import ChannelMask
 
-# One depth for each look that the verdict allows: τ, the share of the layers that keep anything,
-# and ρ in the first and the last of those.
+# τ, the share of the layers that keep anything, and ρ in the first and the last of those.
 DEPTHS = (
     {"threshold": 0.1, "reach": 0.5, "first": 1.0, "last": 10.0},
     {"threshold": 0.3, "reach": 0.25, "first": 10.0, "last": 100.0},
+    {"threshold": 0.3, "reach": 0.1, "first": 100.0, "last": 100.0},
 )
 FREEZE_THRESHOLD = 0.05
 SALIENCY_IMAGES = 64
@@ -41,7 +41,8 @@ def operate(
     epochs = settings.recovery_epochs or (EPOCHS_PRETRAINED if pretrained else EPOCHS_FROM_SCRATCH)
     tolerance = settings.accuracy_tolerance
     send = {"previous": federation.previous, "origin": federation.origin}
-    for depth in DEPTHS:
+    # A pretrained origin knows enough that a deeper cut costs it nothing.
+    for depth in DEPTHS[1 if pretrained else 0 :][:LOOKS]:
         recovery = Recovery(federation, epochs)
         model = recovery.run(recovery.round(federation.current, send, **depth), until=TESTED_AT)
         look = Look.of(before, federation.probe(model, "after"), tolerance)
