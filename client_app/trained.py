@@ -1,4 +1,6 @@
-"""Which of a silo's images each line of models has learned from."""
+"""Which of a silo's images each line of models has learned from, and which were held out then."""
+
+from pathlib import Path
 
 import numpy as np
 
@@ -6,9 +8,22 @@ from fudws_core.files import write_atomically
 from fudws_core.policy import SiloHome
 
 
-def trained_ids(home: SiloHome, lineage: int) -> np.ndarray:
-    path = home.state / "trained" / f"{lineage}.u64"
+def records(home: SiloHome, lineage: int) -> tuple[Path, Path]:
+    folder = home.state / "trained"
+    return folder / f"{lineage}.u64", folder / f"{lineage}.held-out"
+
+
+def read_ids(path: Path) -> np.ndarray:
     return np.frombuffer(path.read_bytes() if path.exists() else b"", dtype="<u8")
+
+
+def trained_ids(home: SiloHome, lineage: int) -> np.ndarray:
+    return read_ids(records(home, lineage)[0])
+
+
+def ids_at_training(home: SiloHome, lineage: int) -> np.ndarray:
+    """Of both sides of the split."""
+    return np.concatenate([read_ids(path) for path in records(home, lineage)])
 
 
 def ever_trained_ids(home: SiloHome) -> np.ndarray:
@@ -17,11 +32,12 @@ def ever_trained_ids(home: SiloHome) -> np.ndarray:
     return np.unique(np.concatenate([trained_ids(home, lineage) for lineage in [0, *lineages]]))
 
 
-def record_training(home: SiloHome, lineage: int, ids: np.ndarray) -> None:
-    known = trained_ids(home, lineage)
-    if not np.isin(ids, known).all():
-        content = np.union1d(known, ids).astype("<u8").tobytes()
-        write_atomically(home.state / "trained" / f"{lineage}.u64", content)
+def record_training(
+    home: SiloHome, lineage: int, training: np.ndarray, held_out: np.ndarray
+) -> None:
+    for path, ids in zip(records(home, lineage), (training, held_out), strict=True):
+        if not np.isin(ids, known := read_ids(path)).all():
+            write_atomically(path, np.union1d(known, ids).astype("<u8").tobytes())
 
 
 def count_vanished(home: SiloHome, lineage: int, present: np.ndarray) -> int:

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from client_app.state import LAST_GLOBAL, SiloState
-from client_app.trained import count_vanished, record_training, trained_ids
+from client_app.trained import count_vanished, ids_at_training, record_training
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.batches import Subset
 from fudws_core.evaluation import logits_of, margins, score
@@ -77,7 +77,7 @@ def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
     job = site.job
     # Scoring the model as received saves the round a second message.
     scores = evaluate(state, site) if job.options.get("score", True) else None
-    record_training(state.home, job.lineage, site.training.ids)
+    record_training(state.home, job.lineage, site.training.ids, site.held_out.ids)
     started = time.process_time()
     if job.method is None:
         train(site.recipe, site.training, site.recipe.rate(job.number))
@@ -132,15 +132,17 @@ def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> M
     # A split by date or scanner differs from the training images whatever the model remembers.
     if site.held_out.source.split_given and not site.settings.given_split_is_random:
         return None
-    probes = site.probes.where(np.isin(site.probes.ids, learned_before(state, site)))
-    if not len(probes):
+    testable = testable_ids(state, site)
+    probes = site.probes.where(np.isin(site.probes.ids, testable))
+    others = site.held_out.where(as_old := np.isin(site.held_out.ids, testable))
+    if not len(probes) or not len(others):
         return None
-    logits = torch.cat([logits_of(site.model, probes), held_out_logits])
-    values = margins(logits, torch.cat([probes.labels, site.held_out.labels]))
-    groups = np.concatenate([probes.groups, site.held_out.groups])
+    logits = torch.cat([logits_of(site.model, probes), held_out_logits[as_old]])
+    values = margins(logits, torch.cat([probes.labels, others.labels]))
+    groups = np.concatenate([probes.groups, others.groups])
     test = MembershipTest(np.arange(len(values)) < len(probes), groups)
     # Named after the images, so that only a test of the very same ones is paired with it.
-    name = f"margins-{zlib.crc32(probes.ids.tobytes() + site.held_out.ids.tobytes())}"
+    name = f"margins-{zlib.crc32(probes.ids.tobytes() + others.ids.tobytes())}"
     if job.probes == "before":
         if job.attempt and not site.recall(name):
             site.remember(name, {"margins": values})
@@ -149,11 +151,14 @@ def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> M
     return test.measure(values.numpy(), before["margins"].numpy()) if before else None
 
 
-def learned_before(state: SiloState, site: Site) -> np.ndarray:
-    """The images of the attempt's first test. A newer one would pass for forgotten."""
-    if site.job.attempt and (kept := site.recall("learned")):
+def testable_ids(state: SiloState, site: Site) -> np.ndarray:
+    """The images that were here while the old model trained, fixed at the attempt's first test.
+
+    A newer probe would pass for forgotten, and newer held-out images may be of another kind.
+    """
+    if site.job.attempt and (kept := site.recall("testable")):
         return kept["ids"].numpy()
-    ids = trained_ids(state.home, site.job.lineage)
+    ids = ids_at_training(state.home, site.job.lineage)
     if site.job.attempt and site.job.probes == "before":
-        site.remember("learned", {"ids": torch.tensor(ids)})
+        site.remember("testable", {"ids": torch.tensor(ids)})
     return ids

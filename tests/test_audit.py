@@ -103,8 +103,10 @@ def test_surgery_passes_where_the_model_memorised(trained):
     assert erasure.looks[-1].before.auc > 0.6
 
 
-def test_images_that_the_old_model_never_saw_are_not_probes(trained):
+def test_images_that_the_old_model_never_saw_are_not_tested(trained):
     source = trained.simulated_home("north").images
+    scores = trained.history.scores[trained.history.current.number]
+    held_out = sum(found.images for name, found in scores.items() if name != "west")
     with np.load(source) as old:
         images, labels = old["images"], old["labels"]
     new = np.random.default_rng(1).integers(0, 256, (600, 8, 8, 3), dtype=np.uint8)
@@ -115,6 +117,7 @@ def test_images_that_the_old_model_never_saw_are_not_probes(trained):
         write_domain(source, images, labels)
     look = erasure.looks[-1]
     assert look.after.members == look.before.members and look.after.drop_variance is not None
+    assert look.after.others == held_out
 
 
 def test_a_silo_counts_only_if_it_was_tested_both_times():
