@@ -13,7 +13,7 @@ from server_app.contacts import NOT_APPROVED, read_contacts
 from server_app.requests import unfinished
 from server_app.workspace import Workspace
 
-State = Literal["invited", "enrolled", "leaving", "forgotten", "revoked"]
+State = Literal["invited", "enrolled", "leaving", "left", "revoked"]
 
 
 class Silo(Record):
@@ -38,7 +38,7 @@ def read_listing(workspace: Workspace) -> Listing:
     history, contacts = workspace.history, read_contacts(workspace)
     states: dict[str, State] = {
         **dict.fromkeys(leaving, "leaving"),
-        **dict.fromkeys(history.erased_silos, "forgotten"),
+        **dict.fromkeys(history.erased_silos, "left"),
         **dict.fromkeys(history.revoked, "revoked"),
     }
     silos = []
