@@ -137,7 +137,7 @@ def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> M
     others = site.held_out.where(as_old := np.isin(site.held_out.ids, testable))
     if not len(probes) or not len(others):
         return None
-    logits = torch.cat([logits_of(site.model, probes), held_out_logits[as_old]])
+    logits = torch.cat([logits_of(site.model, probes), held_out_logits[torch.from_numpy(as_old)]])
     values = margins(logits, torch.cat([probes.labels, others.labels]))
     groups = np.concatenate([probes.groups, others.groups])
     test = MembershipTest(np.arange(len(values)) < len(probes), groups)

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from federations import DOMAINS, make_workspace, operate, write_domain
+from federations import DOMAINS, LocalGrid, make_workspace, operate, write_domain
+from safetensors.torch import save_model
 
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.audit.probes import is_probe
 from fudws_core.audit.verdict import Look, interval, pool, why_untestable
 from fudws_core.methods import finetune, fudws
 from fudws_core.methods.base import Method, Outcome
+from fudws_core.models.cnn import small_cnn
 from fudws_core.protocol import Membership, Scores
 from server_app import events
 
@@ -134,6 +136,16 @@ def test_the_untouched_model_fails_and_is_never_committed(trained, monkeypatch):
     assert (erasure.method, erasure.verdict) == ("retrain", "exact")
     notes = [e.event for e in workspace.ledger.entries if isinstance(e.event, events.Note)]
     assert "No depth" in notes[0].text
+
+
+@pytest.mark.parametrize(("pretrained", "depth"), [(False, 0), (True, 1)])
+def test_a_pretrained_model_is_cut_deeper(tmp_path, pretrained, depth):
+    save_model(small_cnn(3), origin := str(tmp_path / "origin.safetensors"))
+    settings = {"weights": origin if pretrained else "", "recovery_epochs": 0.25}
+    workspace, grid = operate(make_workspace(tmp_path, **settings), "train"), LocalGrid()
+    operate(workspace, "forget", grid, names="west", accept_unverified=True)
+    cuts = [job.options for task in grid.tasks for job in task.jobs if "reach" in job.options]
+    assert cuts[0].items() >= fudws.DEPTHS[depth].items()
 
 
 def test_finetune_would_not_pass(trained, monkeypatch):
