@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 
-from fudws_core.methods.table import METHODS
 from fudws_core.settings import Settings
 from fudws_core.study.records import Run, Shortest
 from fudws_core.study.spec import RETRAIN
@@ -39,11 +38,10 @@ def shortest_retrain(bench: Bench, settings: Settings, accuracy: float) -> Short
 
     full = bench.specimen(RETRAIN, RETRAIN, bench.settings).run()
     best = Shortest(method=RETRAIN, cost=full.cost, reached=reaches(full, accuracy))
-    if FAST in METHODS:
-        fast = partial(run, FAST, FAST, settings, "recovery_rounds")
-        usual = fast(settings.recovery_rounds)
-        if reaches(usual, accuracy) and usual.cost.seconds < best.cost.seconds:
-            best = Shortest(method=FAST, cost=usual.cost, reached=True)
-        best = cheapest(best, FAST, fast, usual.cost.seconds / settings.recovery_rounds, accuracy)
+    fast = partial(run, FAST, FAST, settings, "recovery_rounds")
+    usual = fast(settings.recovery_rounds)
+    if reaches(usual, accuracy) and usual.cost.seconds < best.cost.seconds:
+        best = Shortest(method=FAST, cost=usual.cost, reached=True)
+    best = cheapest(best, FAST, fast, usual.cost.seconds / settings.recovery_rounds, accuracy)
     plain = partial(run, RETRAIN, SHORTENED, settings, "rounds")
     return cheapest(best, RETRAIN, plain, full.cost.seconds / bench.settings.rounds, accuracy)
