@@ -39,8 +39,10 @@ def read_study(
     chosen = given(chosen) | given(values)
     for key, typed in given(lists).items():
         texts = [typed] if isinstance(typed, str) else typed
-        names = [name for text in texts for name in split_names(text)]
-        chosen[key] = [item for name in names for item in WORDS.get((key, name), [name])]
+        chosen[key] = [name for text in texts for name in split_names(text)]
+    for key, names in chosen.items():
+        if isinstance(names, list):
+            chosen[key] = [item for name in names for item in WORDS.get((key, str(name)), [name])]
     if not chosen.get("forget"):
         raise FudwsError("Name the domain or silo to forget: --forget NAME.")
     source = f"{file} or the options" if file else "the options"
