@@ -60,9 +60,13 @@ class Bench:
     def specimen(self, title: str, method: str, settings: Settings) -> "Specimen":
         find_method(method)
         settings, study = self.seeded(settings), self.study
-        name = digest(method_digest(method, settings), study.requests, study.accept_unverified)
+        grounds = [method_digest(method, settings), study.requests, study.accept_unverified]
+        # No method names this setting, but it decides whether the probes can be tested.
+        if settings.given_split_is_random and not self.deal.split_is_random:
+            grounds.append("given-split-is-random")
         readable = re.sub(r"[^\w-]+", "-", method.rpartition(".")[2])[:60]
-        return Specimen(self, title, method, settings, self.folder / f"{readable}-{name}")
+        folder = self.folder / f"{readable}-{digest(*grounds)}"
+        return Specimen(self, title, method, settings, folder)
 
     def create_original(self, folder: Path) -> None:
         with new_workspace(folder, self.settings, self.deal.classes, deployed=False) as workspace:

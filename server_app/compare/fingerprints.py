@@ -6,13 +6,16 @@ import inspect
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
 
+from fudws_core.importing import import_object
 from fudws_core.methods.table import METHODS
+from fudws_core.models.build import is_user_model
 from fudws_core.settings import FIXED_AT_INIT, Settings
 
 TRAINING_SETTINGS = {
@@ -42,6 +45,7 @@ def code_digest(modules: list[str]) -> str:
 
 
 def imported_by(module: str) -> Iterator[ModuleType]:
+    folder = Path(inspect.getfile(import_module(module))).parent
     for node in ast.walk(syntax(module)):
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
@@ -52,6 +56,11 @@ def imported_by(module: str) -> Iterator[ModuleType]:
             names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
         else:
             continue
+        for name in names:
+            # An import inside a function may not have run yet.
+            if (folder / f"{name.rpartition('.')[2]}.py").is_file():
+                with suppress(ImportError):
+                    import_module(name)
         yield from (sys.modules[name] for name in names if name in sys.modules)
 
 
@@ -68,8 +77,19 @@ def modules_of(method: str) -> list[str]:
     return found
 
 
+def origin_digests(settings: Settings) -> Iterator[str]:
+    """The user's own network and starting weights can change under the same name."""
+    if is_user_model(settings.model):
+        import_object(settings.model)
+        yield code_digest(modules_of(settings.model))
+    if Path(settings.weights).is_file():
+        with open(settings.weights, "rb") as file:
+            yield hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def training_digest(settings: Settings) -> str:
-    return digest(settings.model_dump(include=TRAINING_SETTINGS), code_digest(TRAINING_CODE))
+    values = settings.model_dump(include=TRAINING_SETTINGS)
+    return digest(values, code_digest(TRAINING_CODE), *origin_digests(settings))
 
 
 def method_digest(method: str, settings: Settings) -> str:
