@@ -26,6 +26,7 @@ from fudws_core.study.results import Results
 from fudws_core.study.spec import EXTRAS, Study
 from server_app.app import app as server_app
 from server_app.compare import fingerprints
+from server_app.compare.bench import Bench
 from server_app.compare.search import cheapest
 from server_app.compare.silos import Deal
 from server_app.run_config import declared_keys
@@ -318,12 +319,35 @@ def test_a_method_is_known_by_its_code_but_not_its_comments(tmp_path, monkeypatc
 
 
 def test_a_methods_code_includes_the_files_beside_it_that_it_imports(tmp_path, monkeypatch):
-    (tmp_path / "main_part.py").write_text("import json, side_part")
+    (tmp_path / "main_part.py").write_text("import json, side_part\ndef f(): import late_part")
     (tmp_path / "side_part.py").write_text("")
+    (tmp_path / "late_part.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
-    assert fingerprints.modules_of("main_part:METHOD") == ["main_part", "side_part"]
+    assert fingerprints.modules_of("main_part:METHOD") == ["main_part", "side_part", "late_part"]
     assert "fudws_core.surgery.trim" in fingerprints.modules_of("fudws")
     assert fingerprints.modules_of("retrain") == ["fudws_core.methods.retrain"]
+
+
+def test_training_is_known_by_the_users_network_and_starting_weights(tmp_path, monkeypatch):
+    code, weights = tmp_path / "own_network.py", tmp_path / "start.safetensors"
+    settings = TINY.changed({"model": "own_network:make", "weights": str(weights)})
+    monkeypatch.syspath_prepend(tmp_path)
+    digests = []
+    for width, content in ((1, b"old"), (1, b"old"), (1, b"new"), (2, b"new")):
+        code.write_text(f"def make(classes): return {width}")
+        weights.write_bytes(content)
+        fingerprints.syntax.cache_clear()
+        digests.append(fingerprints.training_digest(settings))
+    assert digests[0] == digests[1] and len(set(digests)) == 3
+
+
+def test_calling_a_given_split_random_reruns_the_methods(data, tmp_path):
+    (given := tmp_path / "given").mkdir()
+    for file in data.glob("*.npz"):
+        np.savez(given / file.name, **np.load(file), test=np.arange(90) >= 60)
+    bench = Bench(LocalGrid(), study_of(given), 0, tmp_path / "out", print)
+    random = TINY.changed({"given_split_is_random": True})
+    assert bench.specimen("", "fudws", TINY).folder != bench.specimen("", "fudws", random).folder
 
 
 @pytest.mark.parametrize(
@@ -351,6 +375,12 @@ def test_bad_input_is_refused_before_flower_starts(text, lists, message, data, t
     with pytest.raises(FudwsError, match=message):
         study = read_study(file, {"forget": "north", **lists}, {"data": str(data)}, {})
         run_comparison(study, tmp_path)
+
+
+def test_a_settings_file_takes_the_words_for_whole_lists(tmp_path):
+    (file := tmp_path / "study.toml").write_text("[compare]\nskip = ['all']\ntriggers = ['none']")
+    study = read_study(file, {"forget": "north", "methods": "all"}, {"data": "."}, {})
+    assert (study.skip, study.triggers) == (list(EXTRAS), []) and "fedosd" in study.rows
 
 
 def test_a_list_in_a_variant_is_a_sweep(data):
