@@ -133,10 +133,15 @@ def test_finetune_starts_from_the_untouched_model(copy):
 
 
 def test_random_mask_keeps_the_count_but_not_the_choice():
-    torch.manual_seed(0)
     mask = torch.arange(100) < 30
-    shuffled = random_mask.shuffle({"layer": mask})["layer"]
+    shuffled = random_mask.shuffle({"layer": mask}, seed=0)["layer"]
     assert shuffled.sum() == 30 and not shuffled.equal(mask)
+
+
+def test_random_masks_of_two_silos_overlap_as_their_own_masks_do():
+    masks = torch.arange(100) < 30, torch.arange(100) < 40
+    first, second = (random_mask.shuffle({"layer": mask}, seed=0)["layer"] for mask in masks)
+    assert (first & second).sum() == 30
 
 
 @pytest.mark.parametrize("step", ["prune", "freeze", "reset"])
