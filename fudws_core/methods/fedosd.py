@@ -1,12 +1,12 @@
 """FedOSD (AAAI 2025): unlearn at right angles to the other silos' steps, and never step back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from fudws_core.methods.base import Federation, Method, Outcome, Update
-from fudws_core.methods.local import flatten, steps, unflatten
+from fudws_core.methods.local import flatten, mean_of, steps, unflatten
 from fudws_core.site import Site
 from fudws_core.training import train
 from fudws_core.weights import Weights, average
@@ -26,10 +26,6 @@ def orthogonal(step: Tensor, others: Tensor) -> Tensor:
     rest = step - others.T @ (inverse @ (others @ step))
     # What is left of a step inside their span is rounding noise, with no direction to follow.
     return rest * step.norm() / rest.norm() if rest.norm() > CUT_OFF * step.norm() else 0 * rest
-
-
-def mean_of(updates: Sequence[Update]) -> Weights:
-    return average(((u.weights, u.images) for u in updates), like=updates[0].weights)
 
 
 def server(federation: Federation) -> Outcome:

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from fudws_core.methods.base import Federation, Method, Outcome, Update
 from fudws_core.methods.finetune import recover
-from fudws_core.methods.local import flatten, steps, unflatten
+from fudws_core.methods.local import flatten, mean_of, steps, unflatten
 from fudws_core.site import Site
-from fudws_core.weights import Weights, average
+from fudws_core.weights import Weights
 
 MASKED_ROUNDS, RATE_SHARE = 3, 0.5
 
@@ -24,8 +24,7 @@ def salient(gradient: Weights, share: float) -> Weights:
 
 def server(federation: Federation) -> Outcome:
     def combine(start: Weights, updates: Iterable[Update]) -> Weights:
-        gradient = average(((update.weights, update.images) for update in updates), like=start)
-        return salient(gradient, federation.settings.fedsalun_share)
+        return salient(mean_of(list(updates)), federation.settings.fedsalun_share)
 
     model, everyone = federation.current, federation.remaining + federation.leavers
     mask = federation.round(model, silos=federation.leavers, combine=combine)

@@ -1,14 +1,15 @@
 """Pieces for methods whose loss, optimizer or aggregation is their own."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from fudws_core.batches import Subset
+from fudws_core.methods.base import Update
 from fudws_core.recipe import Recipe
 from fudws_core.training import training_batches
-from fudws_core.weights import Weights
+from fudws_core.weights import Weights, average
 
 # From logits and labels.
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -30,6 +31,10 @@ def steps(
         optimizer.zero_grad()
         model.eval()
         yield
+
+
+def mean_of(updates: Sequence[Update]) -> Weights:
+    return average(((u.weights, u.images) for u in updates), like=updates[0].weights)
 
 
 def learned(weights: Weights) -> list[str]:
