@@ -27,6 +27,7 @@ from server_app.enrolment import enrol_simulated
 from server_app.requests import submit, unfinished
 
 STEPS = "fudws_core.study.steps"
+MEASURING_CODE = [STEPS, "fudws_core.evaluation", "server_app.compare.accounts"]
 Piece = TypeVar("Piece")
 
 
@@ -92,11 +93,11 @@ class Specimen:
     settings: Settings
     folder: Path
 
-    def _open(self, folder: Path, what: str = "") -> Copy:
+    def _open(self, folder: Path, settings: Settings, what: str = "") -> Copy:
         bench = self.bench
         prefix = f"Seed {bench.seed}, {self.title}{what}"
         bench.tell(prefix)
-        return Copy(folder, self.settings, bench.grid, lambda text: bench.tell(f"{prefix}\t{text}"))
+        return Copy(folder, settings, bench.grid, lambda text: bench.tell(f"{prefix}\t{text}"))
 
     @cached_property
     def workspace(self) -> Copy:
@@ -107,7 +108,7 @@ class Specimen:
                 copy_workspace(bench.original.workspace.folder, folder)
             else:
                 bench.create_original(folder)
-        copy = self._open(folder)
+        copy = self._open(folder, self.settings)
         with copy.writing():
             (self._erase if self.method else self._train)(copy)
         return copy
@@ -136,7 +137,7 @@ class Specimen:
         return copy.ask(f"{STEPS}:MEASURE", groups, model)
 
     def _measured(self, name: str, work: Callable[[], Piece], kind: Any = Measured) -> Piece:
-        return kept(self.folder / f"{name}-{code_digest([STEPS])}.json", kind, work)
+        return kept(self.folder / f"{name}-{code_digest(MEASURING_CODE)}.json", kind, work)
 
     def final(self) -> Measured:
         return self._measured("final", lambda: self._measure(self.workspace))
@@ -149,13 +150,14 @@ class Specimen:
             self._measure(self.workspace)
             return account_of_training(self.workspace, self.bench.cast.remaining_silos)
 
-        return kept(self.folder / "run.json", Run, account)
+        return self._measured("run", account, Run)
 
     def _after_more_rounds(self) -> Measured:
         folder, rounds = self.folder / "durability", self.bench.study.durability_rounds
         delete(folder)
         copy_workspace(self.workspace.folder, folder)
-        copy = self._open(folder, ", durability")
+        # The same later rounds for every row, whatever settings a variant changed.
+        copy = self._open(folder, self.bench.settings, ", durability")
         with copy.writing():
             operations.train(copy.strategy, rounds)
             measured = self._measure(copy)

@@ -24,7 +24,18 @@ TRAINING_SETTINGS = {
     *("momentum", "weight_decay", "clip_norm", "augment", "class_weights"),
     *("device", "precision", "half_traffic", "threads"),
 }
-TRAINING_CODE = ["fudws_core.training", "fudws_core.recipe", "fudws_core.batches"]
+TRAINING_CODE = [
+    f"fudws_core.{module}"
+    for module in (
+        "training",
+        "recipe",
+        "batches",
+        "weights",
+        "models.build",
+        "models.cnn",
+        "models.norm",
+    )
+]
 # What the site imports is not followed: that is ordinary training, or other methods' business.
 SITE, INTERFACE = "fudws_core.site", "fudws_core.methods.base"
 METHOD_PARTS = ("fudws_core.methods", "fudws_core.surgery", "fudws_core.audit", SITE)
@@ -98,4 +109,4 @@ def method_digest(method: str, settings: Settings) -> str:
     nodes = (node for module in modules for node in ast.walk(syntax(module)))
     named = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     values = settings.model_dump(include=named | TRAINING_SETTINGS)
-    return digest(method, code_digest(modules), values)
+    return digest(method, code_digest([*modules, INTERFACE]), values)
