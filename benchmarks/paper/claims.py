@@ -9,7 +9,7 @@ from experiments import ABLATIONS, BASELINES
 
 from fudws_cli.compare.paper_tables import views_of
 from fudws_core.study.paper import PAPER, overall
-from fudws_core.study.results import Results
+from fudws_core.study.results import Results, Row
 
 # The claim, whether it held (None if the experiment cannot tell), and the evidence.
 Finding = tuple[str, bool | None, str]
@@ -21,6 +21,11 @@ def thresholds(results: Results) -> dict[str, float]:
     rows = (row for row in results.methods if row == PAPER or row.startswith("paper-tau"))
     found = {row: results.study.resolve(row)[1].paper_prune_threshold for row in rows}
     return dict(sorted(found.items(), key=lambda pair: pair[1]))
+
+
+def forgets(row: Row) -> bool:
+    measures = row.measures.items()
+    return all(found.state != "failed" for key, found in measures if key != "retained_accuracy")
 
 
 def ablation_finding(results: Results) -> Finding:
@@ -42,16 +47,14 @@ def findings(results: Results) -> Iterator[Finding]:
         scores = overall({name: views[name] for name in (*BASELINES, row)})
         return scores[row] == max(scores.values())
 
-    def states(row: str, of_accuracy: bool) -> set[str | None]:
-        measures = results.methods[row].measures.items()
-        return {found.state for key, found in measures if of_accuracy == key.startswith("retained")}
-
     if views.keys() >= {*BASELINES, *rows}:
         yield finding("It has the best Overall of the paper's methods", list(filter(is_best, rows)))
-    keeping = [row for row in rows if "met" in states(row, True)]
+    keeping = [
+        row for row in rows if results.methods[row].measures["retained_accuracy"].state == "met"
+    ]
     yield finding("It keeps the remaining domains' accuracy, within our limit", keeping)
-    forgetting = [row for row in rows if "failed" not in states(row, False)]
-    signal = results.original.clean is False
+    forgetting = [row for row in rows if forgets(results.methods[row])]
+    signal = not forgets(results.original)
     for claim, holding in (
         ("It forgets the leaver, within our limits", forgetting),
         ("It does both at one threshold", [row for row in keeping if row in forgetting]),
@@ -72,10 +75,15 @@ def claims(experiments: Mapping[str, Results]) -> dict[str, list[tuple[str, bool
             found.setdefault(claim, []).append((name, held, evidence))
         for row, threshold in thresholds(results).items():
             if ratio := results.methods[row].cost.ratio_paper:
-                ratios.append((ratio.value, threshold, name))
+                ratios.append((ratio.value, threshold, name, row))
     if ratios:
-        best, threshold, name = max(ratios)
-        found[f"It recovers up to {CLAIMED_SPEED_UP} times faster than Retrain, in rounds"] = [
-            (name, best >= CLAIMED_SPEED_UP, f"{best:.1f} times at τ_p = {threshold}, the most")
-        ]
+        best, threshold, name, row = max(ratios)
+        results = experiments[name]
+        evidence = (
+            f"{best:.1f} times at τ_p = {threshold}, the most, where it "
+            f"{'met' if forgets(results.methods[row]) else 'failed'} our limits on forgetting; "
+            f"a domain that Retrain never matches counts as {results.study.settings.rounds}"
+        )
+        claim = f"It recovers up to {CLAIMED_SPEED_UP} times faster than Retrain, in rounds"
+        found[claim] = [(name, best >= CLAIMED_SPEED_UP, evidence)]
     return found
