@@ -152,7 +152,7 @@ class Settings(Options):
     )
     recovery_epochs: float = setting(
         0.0,
-        "fudws: passes over the images after surgery; 0 is 8, or 1 for a pretrained model.",
+        "fudws: passes over the images after surgery; 0 is 8, or 1 to 4 if pretrained.",
         ge=0,
     )
     recovery_rounds: int = setting(5, "Other methods: rounds of recovery.", ge=1)

@@ -148,6 +148,18 @@ def test_a_pretrained_model_is_cut_deeper(tmp_path, pretrained, depth):
     assert cuts[0].items() >= fudws.DEPTHS[depth].items()
 
 
+@pytest.mark.parametrize(("kept", "lengths"), [(True, {3}), (False, {3, 4})])
+def test_a_pretrained_model_recovers_longer_only_if_it_must(tmp_path, monkeypatch, kept, lengths):
+    monkeypatch.setattr(fudws, "EPOCHS_PRETRAINED", [0.25, 0.5])
+    monkeypatch.setattr(Look, "kept_accuracy", kept)
+    monkeypatch.setattr(Look, "still_remembers", False)
+    save_model(small_cnn(3), origin := str(tmp_path / "origin.safetensors"))
+    workspace = operate(make_workspace(tmp_path, weights=origin, recovery_epochs=0), "train")
+    operate(workspace, "forget", grid := LocalGrid(), names="west", accept_unverified=True)
+    options = [job.options for task in grid.tasks for job in task.jobs]
+    assert {found["rounds"] for found in options if "rounds" in found} == lengths
+
+
 def test_finetune_would_not_pass(trained, monkeypatch):
     def server(federation):
         before = federation.probe(federation.current, "before")

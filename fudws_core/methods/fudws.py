@@ -20,7 +20,8 @@ FREEZE_THRESHOLD = 0.05
 SALIENCY_IMAGES = 64
 # The share of the recovery after which the probes are tested, and then rejoin it.
 TESTED_AT = 0.5
-EPOCHS_FROM_SCRATCH, EPOCHS_PRETRAINED = 8, 1
+# Epochs of recovery. A second one runs only if the first left the accuracy short, as for a ViT.
+EPOCHS_FROM_SCRATCH, EPOCHS_PRETRAINED = [8.0], [1.0, 3.0]
 
 
 def server(federation: Federation) -> Outcome:
@@ -38,19 +39,23 @@ def operate(
 ) -> Outcome | None:
     """`lenient`: the test cannot tell, so only a clear failure stops the surgery."""
     settings, pretrained = federation.settings, federation.blueprint.pretrained
-    epochs = settings.recovery_epochs or (EPOCHS_PRETRAINED if pretrained else EPOCHS_FROM_SCRATCH)
+    usual = EPOCHS_PRETRAINED if pretrained else EPOCHS_FROM_SCRATCH
+    lengths = [settings.recovery_epochs] if settings.recovery_epochs else usual
     tolerance = settings.accuracy_tolerance
     send = {"previous": federation.previous, "origin": federation.origin}
-    # A pretrained origin knows enough that a deeper cut costs it nothing.
+    # A pretrained origin knows enough to bear a deeper cut.
     for depth in DEPTHS[1 if pretrained else 0 :][:LOOKS]:
-        recovery = Recovery(federation, epochs)
-        model = recovery.run(recovery.round(federation.current, send, **depth), until=TESTED_AT)
+        first, *further = (Recovery(federation, epochs) for epochs in lengths)
+        model = first.run(first.round(federation.current, send, **depth), until=TESTED_AT)
         look = Look.of(before, federation.probe(model, "after"), tolerance)
         if not (look.forgot or (lenient and not look.still_remembers)):
             looks.append(look.model_copy(update={"accuracy_after": None}))
             continue
-        model = recovery.run(model, with_probes=True)
-        finished = Look.of(before, federation.probe(model, "before"), tolerance)
+        for recovery in (first, *further):
+            model = recovery.run(model, with_probes=True)
+            finished = Look.of(before, federation.probe(model, "before"), tolerance)
+            if finished.kept_accuracy:
+                break
         looks.append(finished.model_copy(update={"before": look.before, "after": look.after}))
         if finished.kept_accuracy or (lenient and not clearly_lost_accuracy(finished, before)):
             return Outcome(model, looks)
