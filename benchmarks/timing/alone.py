@@ -1,14 +1,20 @@
 """What has no peer: surgery, memory, many silos, start-up, and every command at two sizes."""
 
+import multiprocessing
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import median
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
+from federations import operate
 
+from fudws_core.methods import fudws as default_method
 from server_app import events
 from server_app.workspace import Workspace
 from timing.rounds import read_run
@@ -16,26 +22,52 @@ from timing.tools import FUDWS, draw_folders, fudws, init
 
 
 def surgery(scratch: Path, data: Path, model: str, size: int) -> dict[str, float]:
-    """The surgery round includes an eighth of an epoch of fine-tuning."""
+    """In one process, to time the cut apart from the fine-tuning that shares its round."""
     settings = {"model": model, "image_size": size, "rounds": 2, "recovery_epochs": 0.4}
-    folder = init(scratch / f"surgery-{model}", data, **settings)
-    fudws("train", folder)
-    fudws("forget", folder, sorted(data.iterdir())[-1].name, "--accept-unverified", "--yes")
-    rounds = [
-        e.event for e in Workspace(folder).ledger.entries if isinstance(e.event, events.Round)
-    ]
-    epoch, cut = rounds[1], rounds[2]
-    seconds = [sum(step.silos[silo].seconds for silo in cut.silos) for step in (cut, epoch)]
-    return {"seconds": seconds[0], "share_of_an_epoch": seconds[0] / seconds[1]}
+    workspace = operate(Workspace(init(scratch / f"surgery-{model}", data, **settings)), "train")
+    cuts, untimed = [], default_method.cut
+
+    def timed(*arguments: Any) -> object:
+        started = time.process_time()
+        trainable = untimed(*arguments)
+        cuts.append(time.process_time() - started)
+        return trainable
+
+    with patch.object(default_method, "cut", timed):
+        leaver = sorted(data.iterdir())[-1].name
+        workspace = operate(workspace, "forget", names=leaver, accept_unverified=True)
+    rounds = [e.event for e in workspace.ledger.entries if isinstance(e.event, events.Round)]
+    silos = rounds[2].silos
+    epoch, first = (sum(step.silos[silo].seconds for silo in silos) for step in rounds[1:3])
+    return {
+        "epoch_seconds": epoch,
+        "cut_in_epochs": sum(cuts[: len(silos)]) / epoch,
+        "first_round_in_epochs": first / epoch,
+    }
+
+
+def train_in_this_process(folder: Path) -> float:
+    """Peak megabytes. A silo works only when its reply is pulled, so none waits in a queue."""
+    with redirect_stdout(None):
+        operate(Workspace(folder), "train", rounds=2)
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def memory(scratch: Path) -> dict[str, float]:
+    """The ServerApp without Flower's queues, and the simulation's process, which holds both."""
     peaks = {}
     for silos in (3, 30):
         data = draw_folders(scratch / f"memory-data-{silos}", silos, 12)
         folder = init(scratch / f"memory-{silos}", data, model="resnet18", image_size=32)
-        peaks[silos] = fudws("train", folder, "--rounds", 2).coordinator_megabytes
-    return {"megabytes_3": peaks[3], "megabytes_30": peaks[30], "ratio": peaks[30] / peaks[3]}
+        copy = shutil.copytree(folder, scratch / f"memory-alone-{silos}")
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            peaks[f"own_megabytes_{silos}"] = pool.apply(train_in_this_process, [copy])
+        usage = fudws("train", folder, "--rounds", 2)
+        peaks[f"simulation_megabytes_{silos}"] = usage.coordinator_megabytes
+    return peaks | {
+        f"{kind}_ratio": peaks[f"{kind}_megabytes_30"] / peaks[f"{kind}_megabytes_3"]
+        for kind in ("own", "simulation")
+    }
 
 
 def many_silos(scratch: Path) -> dict[str, float]:
