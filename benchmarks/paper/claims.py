@@ -17,9 +17,9 @@ CLAIMED_SPEED_UP = 25
 
 
 def thresholds(results: Results) -> dict[str, float]:
-    """The rows of the paper's method, and the τ_p of each, lowest first."""
-    rows = (row for row in results.methods if row == PAPER or row.startswith("paper-tau"))
-    found = {row: results.study.resolve(row)[1].paper_prune_threshold for row in rows}
+    """The rows of the paper's whole method, and the τ_p of each, lowest first."""
+    rows = {row: results.study.resolve(row) for row in results.methods if row not in ABLATIONS}
+    found = {row: own.paper_prune_threshold for row, (name, own) in rows.items() if name == PAPER}
     return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
 
