@@ -138,8 +138,14 @@ def test_the_untouched_model_fails_and_is_never_committed(trained, monkeypatch):
     assert "No depth" in notes[0].text
 
 
-@pytest.mark.parametrize(("pretrained", "depth"), [(False, 0), (True, 1)])
-def test_a_pretrained_model_is_cut_deeper(tmp_path, pretrained, depth):
+@pytest.mark.parametrize(
+    ("pretrained", "enough_images", "depth"), [(False, True, 0), (True, True, 1), (False, False, 1)]
+)
+def test_the_cut_is_deeper_before_a_short_recovery(
+    tmp_path, monkeypatch, pretrained, enough_images, depth
+):
+    if enough_images:
+        monkeypatch.setattr(fudws, "has_enough_images", lambda before: True)
     save_model(small_cnn(3), origin := str(tmp_path / "origin.safetensors"))
     settings = {"weights": origin if pretrained else "", "recovery_epochs": 0.25}
     workspace, grid = operate(make_workspace(tmp_path, **settings), "train"), LocalGrid()

@@ -60,12 +60,17 @@ def interval(test: Membership, z: float = Z_REPEATED) -> tuple[float, float]:
     return test.auc - reach, test.auc + reach
 
 
+def has_enough_images(before: BySilo) -> bool:
+    probes = pooled_probes(before.values())
+    return probes is not None and math.sqrt(probes.variance) <= LARGEST_ERROR
+
+
 def why_untestable(before: BySilo) -> str | None:
     """Why no surgery on this model could earn `passed`, if none could."""
     probes = pooled_probes(before.values())
     if probes is None:
         return "no remaining silo has randomly held-out images to test with"
-    if math.sqrt(probes.variance) > LARGEST_ERROR:
+    if not has_enough_images(before):
         return (
             f"there are too few images to test with ({probes.members} probes and "
             f"{probes.others} held-out images)"

@@ -2,7 +2,7 @@
 
 import math
 
-from fudws_core.audit.verdict import LOOKS, BySilo, Look, why_untestable
+from fudws_core.audit.verdict import LOOKS, BySilo, Look, has_enough_images, why_untestable
 from fudws_core.batches import Subset
 from fudws_core.methods.base import Federation, Method, Outcome, catch_up
 from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
@@ -43,8 +43,9 @@ def operate(
     lengths = [settings.recovery_epochs] if settings.recovery_epochs else usual
     tolerance = settings.accuracy_tolerance
     send = {"previous": federation.previous, "origin": federation.origin}
-    # A pretrained origin knows enough to bear a deeper cut.
-    for depth in DEPTHS[1 if pretrained else 0 :][:LOOKS]:
+    # A short recovery overwrites little, so the cut must do more.
+    start = 1 if pretrained or not has_enough_images(before) else 0
+    for depth in DEPTHS[start:][:LOOKS]:
         first, *further = (Recovery(federation, epochs) for epochs in lengths)
         model = first.run(first.round(federation.current, send, **depth), until=TESTED_AT)
         look = Look.of(before, federation.probe(model, "after"), tolerance)
