@@ -110,6 +110,12 @@ def test_a_real_surgery_s_test_is_found_in_the_ledger(tmp_path):
     assert "Did not pass; became the model" in page.text
 
 
+def test_the_coordinators_own_steps_are_not_counted_as_rounds_after_the_test(tmp_path):
+    workspace = operate(make_workspace(tmp_path, accuracy_tolerance=1, recovery_epochs=1), "train")
+    facts, _ = written(forget(workspace, "west", accept_unverified=True))
+    assert facts["erasures"][0]["rounds_after_test"] == 4
+
+
 def test_a_domain_is_no_more_forgotten_than_its_weakest_silo(tmp_path):
     workspace = operate(make_workspace(tmp_path, silos_per_domain=2, rounds=1), "train")
     workspace = forget(workspace, "west-1", method="finetune", accept_unverified=True)
@@ -136,6 +142,7 @@ def commit_surgery(workspace, name, **choices):
     step = {"track": attempt_track(number), "parent": old.number}
     absent = {"south": "is offline"}
     workspace.record(events.Evaluated(**step, silos={"north": part}, missing=absent))
+    step["silos"] = {"north": part.model_copy(update={"scores": None})}
     new = workspace.record(events.Round(**step, hash=old.hash, lineage=old.lineage, method="fudws"))
     looks = [Look.of(scores(0.7), scores(auc), 0.03) for auc in (0.6, 0.505)]
     erasure.commit(workspace, work, number, Outcome(history.models[new], looks))

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from fudws_cli.reporting.facts import Deletion, Effect, ErasureFacts, Estimate, ProbeTest
 from fudws_cli.reporting.timeline import Timeline, label_of, select
-from fudws_cli.reporting.work import work_until
+from fudws_cli.reporting.work import cost_of, work_until
 from fudws_core.audit.verdict import Z_ONCE, Z_REPEATED, Look, interval, pooled_probes
 from fudws_core.protocol import Membership
 from server_app import events
@@ -43,7 +43,8 @@ def rounds_after_test(timeline: Timeline, number: int) -> int | None:
     attempt = timeline.entries[erasure.attempt : number]
     for entry, step in reversed(select(attempt, events.Evaluated)):
         if pooled_probes(scores_in(step.silos).values()) == erasure.looks[-1].after:
-            return len(select(timeline.entries[entry.number : number], events.Round))
+            later = select(timeline.entries[entry.number : number], events.Round)
+            return cost_of([made for _, made in later]).rounds
     return None
 
 
