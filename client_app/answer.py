@@ -4,19 +4,22 @@ import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 
+from client_app.inventory import refuse_leavers_images, take_inventory
 from client_app.state import Refused, SiloState
 from client_app.work import do_task
+from fudws_core.files import delete
 from fudws_core.images import ImageProblems
 from fudws_core.methods.table import METHODS, find_method
 from fudws_core.models.build import is_user_model
 from fudws_core.policy import Policy
 from fudws_core.protocol import Reply, Task
+from fudws_core.silo_images import scan_silo
 
 
 def check_allowed(task: Task, policy: Policy) -> None:
     """What a deployed silo refuses, whoever asks."""
     model = task.blueprint.model
-    if task.simulated_home:
+    if task.simulated_home or task.simulated_leavers:
         raise Refused("not-allowed", "Only this silo says where its images are.")
     if is_user_model(model) and model not in policy.allowed_models:
         raise Refused("not-allowed", f"Add '{model}' to allowed-models in silo.toml to run it.")
@@ -29,19 +32,25 @@ def answer(
     state: SiloState, task: Task, blobs: Mapping[str, bytes], simulated: bool
 ) -> tuple[Reply, dict[str, bytes]]:
     updates: dict[str, bytes] = {}
-    cause = None
+    cause = inventory = None
     try:
         with state.locked():
             state.log("request", era=task.era, jobs=[job.model_dump() for job in task.jobs])
+            if state.home.withdrawn.exists():
+                delete(state.home.pixels)  # `fudws withdraw` may have been killed half-way
             state.refuse_if_withdrawn()
             state.follow(task)
             if not simulated:
                 check_allowed(task, state.home.policy)
-            reply, made = do_task(state, task, blobs)
+            scan = scan_silo(state.home, task.blueprint)
+            inventory = take_inventory(state.home, task, scan)
+            refuse_leavers_images(task, scan)
+            results, made = do_task(state, task, scan.split(task.settings.seed), blobs)
             state.refuse_if_withdrawn()
+            reply = Reply(era=task.era, notices=state.notices_beyond(task), results=results)
             updates = made
     except Refused as refused:
-        notices = state.memory.notices if refused.code == "stale-ledger" else []
+        notices = state.notices_beyond(task) if refused.code == "stale-ledger" else []
         reply = Reply(refusal=refused.code, notices=notices, era=state.memory.era)
         cause = str(refused)
     except ImageProblems as problems:
@@ -51,6 +60,7 @@ def answer(
         # A full disk or a damaged record must not hide a withdrawal.
         reply = Reply(refusal="withdrawn" if state.home.withdrawn.exists() else "failed")
         cause = traceback.format_exc()
+    reply = reply.model_copy(update={"inventory": inventory})
     # On a full disk the coordinator should still hear why.
     with suppress(OSError):
         sent = sum(map(len, updates.values()))

@@ -7,12 +7,13 @@ from typing import Any
 from filelock import FileLock
 
 from fudws_core.errors import FudwsError
-from fudws_core.files import delete, write_atomically
+from fudws_core.files import delete, delete_abandoned, write_atomically
 from fudws_core.policy import SiloHome
-from fudws_core.protocol import Blueprint, Notice, Record, Refusal, Task
+from fudws_core.protocol import Blueprint, Notice, Record, Refusal, Task, read_json
 
-FORMAT = 1
+FORMAT = 2
 LAST_GLOBAL = "last-global"
+VERIFY_SCRATCH = "fudws-verify-*"
 
 
 class Refused(Exception):
@@ -44,10 +45,16 @@ class SiloState:
 
     @property
     def memory(self) -> Memory:
-        stored = json.loads(self.file.read_bytes()) if self.file.exists() else {}
-        if stored.get("format", FORMAT) != FORMAT:
-            raise FudwsError(f"{self.file} has format {stored['format']}. Upgrade fudws.")
-        return Memory.model_validate(stored)
+        remedy = "Upgrade fudws, or restore that file from a backup."
+        memory = read_json(self.file, Memory, remedy) if self.file.exists() else Memory()
+        if memory.format > FORMAT:
+            raise FudwsError(f"{self.file} has format {memory.format}. Upgrade fudws.")
+        return memory
+
+    def notices_beyond(self, task: Task) -> list[Notice]:
+        """Erasures that the coordinator has lost, as when it was restored from a backup."""
+        finished = {notice.request for notice in task.notices}
+        return [notice for notice in self.memory.notices if notice.request not in finished]
 
     def refuse_if_withdrawn(self) -> None:
         if self.home.withdrawn.exists():
@@ -56,11 +63,12 @@ class SiloState:
     def follow(self, task: Task) -> None:
         """Refuse a ledger that lacks a known erasure; after a new one, delete every model."""
         memory = self.memory
-        acknowledged = {notice.request for notice in task.notices} | set(task.pending)
-        if any(notice.request not in acknowledged for notice in memory.notices):
+        if any(notice.request not in task.pending for notice in self.notices_beyond(task)):
             raise Refused("stale-ledger", "The coordinator's ledger lacks an erasure.")
         if task.era != memory.era:
             delete(self.home.models)
+        delete_abandoned(self.home.state.rglob(".*.partial"))
+        delete_abandoned(self.home.state.glob(VERIFY_SCRATCH))
         notices = {notice.request: notice for notice in (*memory.notices, *task.notices)}
         updated = Memory(
             era=task.era,

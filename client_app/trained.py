@@ -40,6 +40,17 @@ def record_training(
             write_atomically(path, np.union1d(known, ids).astype("<u8").tobytes())
 
 
-def count_vanished(home: SiloHome, lineage: int, present: np.ndarray) -> int:
-    """Images that are gone from the silo and remain in the model."""
-    return len(np.setdiff1d(trained_ids(home, lineage), present))
+def archive_file(home: SiloHome) -> Path:
+    """Images that are gone, and that the silo has said may stay in the model."""
+    return home.state / "trained" / "archived"
+
+
+def set_archived(home: SiloHome, ids: np.ndarray) -> None:
+    write_atomically(archive_file(home), ids.astype("<u8").tobytes())
+
+
+def count_gone(home: SiloHome, lineage: int, present: np.ndarray) -> tuple[int, int]:
+    """Of the images that these models learned from: how many are withdrawn, how many archived."""
+    gone = np.setdiff1d(trained_ids(home, lineage), present)
+    archived = int(np.isin(gone, read_ids(archive_file(home))).sum())
+    return len(gone) - archived, archived

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from client_app.state import LAST_GLOBAL, SiloState
+from client_app.state import LAST_GLOBAL, VERIFY_SCRATCH, SiloState
 from client_app.trained import ever_trained_ids
 from fudws_core.audit.leaver import Figure, Finding, auc_figure, judge, patients, true_positives
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.batches import Subset
 from fudws_core.errors import FudwsError
 from fudws_core.evaluation import margins, score
-from fudws_core.exported import load_export
-from fudws_core.files import delete
-from fudws_core.images import Images, load_images
+from fudws_core.exported import load_export, model_hash
+from fudws_core.files import scratch_folder
+from fudws_core.images import Images, class_names, load_images
+from fudws_core.images.classes import class_key
 from fudws_core.images.split import read_record
 from fudws_core.models.build import build_model
 from fudws_core.models.norm import batch_norms, estimate_statistics
@@ -29,7 +29,6 @@ from fudws_core.policy import SiloHome
 from fudws_core.protocol import Blueprint, Membership, Record
 from fudws_core.weights import unpack
 
-SCRATCH = "fudws-verify-"
 UNCHANGED_FOLDER = (
     "Without the silo's state, the split is drawn again from the export's seed. That assumes that "
     "the folder is unchanged since training, and that one silo trained on all of it."
@@ -50,6 +49,17 @@ class Measured(Record):
     held_out_accuracy: float
 
 
+class OnRecord(Record):
+    """What the coordinator's signed report says of the very weights that were tested."""
+
+    key_fingerprint: str
+    model: str
+    # The names of each request -> `exact`, `passed`, `unverified`, or `pending` if still in them.
+    requests: dict[str, str]
+    # The same for the silo that is testing, if it is known and the model learned from it.
+    own_standing: str | None
+
+
 class Verification(Record):
     verdict: Finding
     reason: str
@@ -58,6 +68,7 @@ class Verification(Record):
     held_out: Side
     model: Measured | None
     control: Measured | None
+    report: OnRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -70,47 +81,56 @@ class Subject:
     seed: int
     sha256: str
 
+    @property
+    def ledger_hash(self) -> str:
+        return model_hash(self.file, self.network)
+
+    def positions(self, classes: list[str]) -> np.ndarray:
+        """Of these classes among its outputs. -1 for one that left with a leaver."""
+        own = self.blueprint.classes
+        return np.array([own.index(name) if name in own else -1 for name in classes])
+
 
 def exported(path: Path, trust_code: bool) -> Subject:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
     if path.suffix == ".pt2" and not trust_code:
         raise FudwsError(
             f"{path} is a program, and would run beside your images. Ask the coordinator for a "
             ".safetensors export or, if you trust this one, add --trust-code."
         )
     network, card = load_export(path, trust_code)
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
     if card.blueprint.norm == "per-silo" and path.suffix == ".pt2":
         raise FudwsError(f"{path} cannot take this silo's statistics. Use a .safetensors export.")
     return Subject(path, network, card.blueprint, card.seed, digest)
 
 
-def last_received(state: SiloState, like: Subject) -> Subject | None:
+def last_received(state: SiloState, blueprint: Blueprint) -> Subject | None:
     if (blob := state.read(LAST_GLOBAL)) is None:
         return None
-    network, file = build_model(like.blueprint), state.home.models / f"{LAST_GLOBAL}.safetensors"
+    network, file = build_model(blueprint), state.home.models / f"{LAST_GLOBAL}.safetensors"
     try:
         network.load_state_dict(unpack(blob))
     except (SafetensorError, RuntimeError):
         raise FudwsError(f"{file} is damaged. Give an earlier export with --before.") from None
-    return Subject(file, network, like.blueprint, like.seed, hashlib.sha256(blob).hexdigest())
+    return Subject(file, network, blueprint, state.memory.seed, hashlib.sha256(blob).hexdigest())
 
 
 def read_images(source: Path, blueprint: Blueprint, seed: int, home: SiloHome | None) -> Images:
     """Through a cache that is deleted at once. The memory map outlives its file's name."""
-    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=home.state if home else None) as scratch:
+    with scratch_folder(
+        home.state if home else Path(tempfile.gettempdir()), VERIFY_SCRATCH
+    ) as cache:
         if home and (split := home.cache / "split.npz").exists():
-            shutil.copy(split, scratch)
-        return load_images(source, Path(scratch), blueprint.classes, blueprint.image_size, seed)
+            shutil.copy(split, cache)
+        size, interpolation = blueprint.image_size, blueprint.interpolation
+        return load_images(source, cache, blueprint.classes, size, seed, interpolation)
 
 
 def silo_images(home: SiloHome, data: Path | None, blueprint: Blueprint, seed: int) -> Images:
     if data is None and not home.images.exists():
         raise FudwsError(f"The silo's images, {home.images}, are gone. Give a copy with --data.")
-    with FileLock(home.state / "verify.lock"):
-        for left_by_a_kill in home.state.glob(f"{SCRATCH}*"):
-            delete(left_by_a_kill)
-        images = read_images(data or home.images, blueprint, seed, home)
+    images = read_images(data or home.images, blueprint, seed, home)
     if not (split := home.cache / "split.npz").exists():
         return images
     # Later images may differ by date or scanner, which would pass for the model's memory.
@@ -131,9 +151,14 @@ def logits_for(subject: Subject, images: Subset) -> Tensor:
 
 
 def measure(
-    subject: Subject, images: Subset, test: MembershipTest, before: np.ndarray | None = None
+    subject: Subject,
+    images: Subset,
+    classes: list[str],
+    test: MembershipTest,
+    before: np.ndarray | None = None,
 ) -> tuple[Measured, Membership, np.ndarray]:
-    logits, labels, held_out = logits_for(subject, images), images.labels, ~test.is_member
+    logits, held_out = logits_for(subject, images), ~test.is_member
+    labels = torch.from_numpy(subject.positions(classes))[images.labels]
     values = margins(logits, labels).numpy()
     membership = test.measure(values, before)
     measured = Measured(
@@ -150,20 +175,24 @@ def conclude(
     model: Subject,
     control: Subject | None,
     images: Images,
+    classes: list[str],
     trained: np.ndarray,
     split_is_random: bool,
     assumptions: list[str],
 ) -> Verification:
+    known = np.all([each.positions(classes) >= 0 for each in (model, control) if each], axis=0)
+    if untested := int((~known[images.labels]).sum()):
+        assumptions = [*assumptions, f"{untested} images are of a class that has left the model."]
     # Images that came after the silo left are on neither side.
-    rows = np.flatnonzero(trained | images.held_out)
+    rows = np.flatnonzero((trained | images.held_out) & known[images.labels])
     tested = Subset(images, rows, torch.device("cpu"))
     test = MembershipTest(trained[rows], tested.groups)
     sides = patients(test)
     new = old = after = before = margins_before = None
     if all(sides):
         if control:
-            old, before, margins_before = measure(control, tested, test)
-        new, after, _ = measure(model, tested, test, margins_before)
+            old, before, margins_before = measure(control, tested, classes, test)
+        new, after, _ = measure(model, tested, classes, test, margins_before)
     verdict, reason = judge(test, after, before, split_is_random or not images.split_given)
     if images.split_given and split_is_random:
         assumptions = [*assumptions, "You say that the given train/test split is random."]
@@ -180,7 +209,12 @@ def conclude(
 
 def check_same_federation(subject: Subject | None, blueprint: Blueprint, seed: int) -> None:
     """With another class order or image size, any model would seem to know nothing."""
-    if subject and (subject.blueprint, subject.seed) != (blueprint, seed):
+    if subject is None:
+        return
+    fewer, more = sorted((subject.blueprint.classes, blueprint.classes), key=len)
+    but_for_classes = subject.blueprint.model_copy(update={"classes": blueprint.classes})
+    in_order = [name for name in more if name in fewer] == fewer
+    if not in_order or (but_for_classes, subject.seed) != (blueprint, seed):
         raise FudwsError(
             f"{subject.file} is from another federation: its network, classes, image size or seed "
             "differ. Give an export of the federation that these images trained in."
@@ -203,7 +237,10 @@ def verify_at_silo(
         )
     for subject in (model, control):
         check_same_federation(subject, memory.blueprint, memory.seed)
-    images = silo_images(home, data, memory.blueprint, memory.seed)
+    images, classes = (
+        silo_images(home, data, memory.blueprint, memory.seed),
+        memory.blueprint.classes,
+    )
     trained = np.isin(images.ids, known)
     if not trained.any():
         raise FudwsError(
@@ -212,8 +249,8 @@ def verify_at_silo(
         )
     gone = len(np.setdiff1d(known, images.ids))
     assumptions = [f"{gone} training images are gone, and were not tested."] if gone else []
-    control = control or last_received(state, model)
-    return conclude(model, control, images, trained, split_is_random, assumptions)
+    control = control or last_received(state, memory.blueprint)
+    return conclude(model, control, images, classes, trained, split_is_random, assumptions)
 
 
 def verify_on_folder(
@@ -221,5 +258,11 @@ def verify_on_folder(
 ) -> Verification:
     # With a false seed the control would show no signal, so a false seed cannot earn a pass.
     check_same_federation(control, model.blueprint, model.seed)
-    images = read_images(data, model.blueprint, model.seed, None)
-    return conclude(model, control, images, ~images.held_out, split_is_random, [UNCHANGED_FOLDER])
+    classes = (control or model).blueprint.classes
+    if control is None:
+        known = set(map(class_key, classes))
+        classes = classes + [name for name in class_names(data) if class_key(name) not in known]
+    blueprint = model.blueprint.model_copy(update={"classes": classes})
+    images = read_images(data, blueprint, model.seed, None)
+    trained = ~images.held_out
+    return conclude(model, control, images, classes, trained, split_is_random, [UNCHANGED_FOLDER])

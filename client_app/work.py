@@ -11,17 +11,17 @@ import torch
 from torch import nn
 
 from client_app.state import LAST_GLOBAL, SiloState
-from client_app.trained import count_vanished, ids_at_training, record_training
+from client_app.trained import ids_at_training, record_training
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.batches import Subset
 from fudws_core.evaluation import logits_of, margins, score
 from fudws_core.hardware import default_threads, keep_freed_memory
-from fudws_core.images import load_images
+from fudws_core.images import Images
 from fudws_core.methods.federaser import keep_history
 from fudws_core.methods.table import find_method
 from fudws_core.models.build import build_model
 from fudws_core.models.norm import estimate_statistics
-from fudws_core.protocol import Blueprint, Membership, Reply, Result, Scores, Task
+from fudws_core.protocol import Blueprint, Membership, Result, Scores, Task
 from fudws_core.recipe import Recipe, choose_device
 from fudws_core.site import Site
 from fudws_core.training import train
@@ -36,12 +36,9 @@ def shared_model(blueprint_json: str, device: torch.device) -> nn.Module:
 
 
 def do_task(
-    state: SiloState, task: Task, blobs: Mapping[str, bytes]
-) -> tuple[Reply, dict[str, bytes]]:
-    home, blueprint, settings = state.home, task.blueprint, task.settings
-    images = load_images(
-        home.images, home.cache, blueprint.classes, blueprint.image_size, settings.seed
-    )
+    state: SiloState, task: Task, images: Images, blobs: Mapping[str, bytes]
+) -> tuple[list[Result], dict[str, bytes]]:
+    blueprint, settings = task.blueprint, task.settings
     keep_freed_memory()
     device = choose_device(settings)
     torch.set_num_threads(settings.threads or default_threads())
@@ -69,8 +66,7 @@ def do_task(
         else:
             result = evaluate_job(state, site)
         results.append(result)
-    vanished = count_vanished(home, task.lineage, images.ids)
-    return Reply(era=task.era, vanished=vanished, results=results), updates
+    return results, updates
 
 
 def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:

@@ -1,6 +1,6 @@
 # One image for the coordinator and the silos. Build it from the repository's root:
 #   docker build -f docker/Dockerfile -t fudws:0.1.0 --build-arg TORCH_BACKEND=cpu .
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.14-slim
 FROM ${BASE_IMAGE}
 
 # "cpu" leaves out CUDA, which is several gigabytes. Empty is torch's default build.
@@ -8,6 +8,8 @@ ARG TORCH_BACKEND=""
 # A silo needs none, the coordinator "reports", and the demonstration "demo".
 ARG EXTRAS=""
 ENV PATH=/opt/fudws/bin:$PATH VIRTUAL_ENV=/opt/fudws UV_NO_CACHE=1 HOME=/tmp FUDWS_SILO=/silo
+# Docker would restart a silo that exits when its key is revoked.
+ENV FUDWS_STAY=1
 
 COPY pyproject.toml docker/constraints.txt /source/
 # New volumes take their owner from these folders.

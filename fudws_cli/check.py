@@ -31,7 +31,7 @@ def check(
     silo: SiloFolder = Path(),
 ) -> None:
     """Read every image, count them by class, and list every problem with its remedy."""
-    from client_app.trained import count_vanished  # here, so that --help stays quick
+    from client_app.trained import count_gone  # here, so that --help stays quick
     from fudws_core.images import survey
     from server_app.run_config import split_names
 
@@ -43,7 +43,7 @@ def check(
     vanished = None
     # A withdrawn silo hears of no later model, so it cannot know what that holds.
     if state and not state.home.withdrawn.exists():
-        vanished = count_vanished(state.home, state.memory.lineage, found.ids)
+        vanished = count_gone(state.home, state.memory.lineage, found.ids)[0]
     show_survey(found, vanished, json_output)
     if found.problems:
         raise typer.Exit(1)
@@ -84,11 +84,12 @@ def show_survey(found: "Survey", vanished: int | None, json_output: bool) -> Non
     if vanished:
         say(
             f"Images that the model trained on and that are no longer here: {vanished:,}. They "
-            "remain in the model. To remove them, the coordinator runs `fudws retrain WORKSPACE`.",
+            "remain in the model. To remove them, the coordinator runs `fudws retrain WORKSPACE`. "
+            "If they were only archived, and may stay in it, run `fudws silo archive`.",
             "yellow",
         )
     elif vanished == 0:
-        say("Every image that the model trained on is still here.")
+        say("Every image that the model trained on is still here, or archived.")
     count = len(found.problems)
     summary = f"{count or 'No'} problem{'' if count == 1 else 's'}."
     say(summary, "red" if count else "green")

@@ -6,18 +6,25 @@ from typing import Any
 
 import typer
 
-from client_app.state import SiloState
+from fudws_cli.local_silos import delete_old_models, finish_deletions, record_inventories, recount
 from fudws_cli.progress import LedgerProgress
 from fudws_cli.runs import run
 from fudws_cli.terminal import say
-from fudws_cli.views import show_erasures_since
+from fudws_cli.views import removed_images, show_erasures_since
 from fudws_core.audit.verdict import why_untestable
 from fudws_core.errors import FudwsError
 from fudws_core.methods.table import find_method
 from server_app import events
-from server_app.erasure import UNTOUCHED, Erasure, erase_at_once
-from server_app.requests import collect_simulated_withdrawals, draft, submit, unfinished
-from server_app.tasks import task_for
+from server_app.erasure import UNTOUCHED, Erasure, erase_at_once, kept_classes
+from server_app.requests import (
+    check_origin_is_declared,
+    collect_simulated_withdrawals,
+    draft,
+    only_deletions_remain,
+    submit,
+    take_in,
+    unfinished,
+)
 from server_app.workspace import Busy, Workspace
 
 PLANS = {
@@ -30,17 +37,24 @@ PLANS = {
 
 def ask_and_erase(folder: Path, names: list[str], yes: bool, **choices: Any) -> None:
     workspace = Workspace(folder)
-    workspace.read_settings()
-    requests = draft(workspace, names, **choices)
+    if only_deletions_remain(workspace, names):
+        say("That erasure was stopped before it had deleted the old models. Finishing it.")
+        show_erasures_since(finish_deletions(workspace, patience=5), workspace.history.last_erasure)
+        return
+    check_origin_is_declared(workspace, workspace.read_settings())
+    preview = recount(finish_deletions(Workspace(folder)))
+    requests = draft(preview, names, **choices)
     waiting = unfinished(workspace)
     if all(request in waiting for request in requests) and workspace.busy:
-        raise FudwsError("That was requested already, and a running command is carrying it out.")
+        raise FudwsError(
+            "That was requested already, and a running command is carrying it out. Wait for it."
+        )
     together = {request.id: request for request in (*waiting, *requests)}
-    announce(workspace, Erasure(workspace.history, list(together.values())))
+    announce(preview, Erasure(preview.history, list(together.values())))
     if not yes and not confirmed():
         raise FudwsError("Nothing was changed. To go ahead without being asked, add --yes.")
     known = len(workspace.ledger.entries)
-    for request in submit(workspace, names, **choices):
+    for request in submit(preview, names, **choices):
         see_through(workspace, request)
     show_erasures_since(workspace, known)
 
@@ -54,7 +68,21 @@ def confirmed() -> bool:
 def announce(workspace: Workspace, erasure: Erasure) -> None:
     history, method = workspace.history, erasure.method
     leavers = ", ".join(sorted(erasure.leavers))
-    say(f"To forget: {f'silo {leavers}' if leavers else 'images that have left their silos'}.")
+    if leavers:
+        say(f"To forget: silo {leavers}.")
+    elif removed := history.removed_from(history.current):
+        say(f"To forget: {removed_images(removed)}.")
+    else:
+        say("No silo is known to have removed an image that the model learned from.", "yellow")
+    if history.standby_without(erasure.leavers) and not erasure.standby:
+        say("The standby cannot take over: it holds images that have been removed since.", "yellow")
+    classes, kept = workspace.blueprint.classes, kept_classes(workspace, erasure)
+    if leaving := [name for at, name in enumerate(classes) if at not in kept]:
+        say(
+            f"No remaining silo has these classes, so they leave the model for good, unless you "
+            f"give --keep-classes: {', '.join(leaving)}.",
+            "yellow",
+        )
     scores = history.scores[history.current.number]
     others = {silo: scores[silo] for silo in scores.keys() - erasure.leavers}
     if method == "fudws" and scores and (reason := why_untestable(others)):
@@ -106,14 +134,11 @@ def watch(workspace: Workspace, request: events.Request) -> None:
 
 def finish_without_flower(workspace: Workspace) -> bool:
     """A standby's promotion waits for no silo. Deployed silos confirm at their next contact."""
-    settings, history = workspace.read_settings(), workspace.history
+    settings = workspace.read_settings()
     with workspace.writing():
         collect_simulated_withdrawals(workspace)
-        if not erase_at_once(workspace, settings):
-            return False
-        for silo in [] if workspace.deployed else history.unconfirmed:
-            state = SiloState(workspace.simulated_home(silo))
-            with state.locked():
-                state.follow(task_for(workspace, settings, silo))
-            workspace.record(events.Confirmed(erasure=history.last_erasure, silo=silo))
-    return True
+        take_in(workspace)
+        record_inventories(workspace)
+        erased = erase_at_once(workspace, settings)
+        delete_old_models(workspace)
+    return erased

@@ -15,6 +15,7 @@ def export(
     allow_missing: AllowMissing = False,
 ) -> None:
     """Write the current model to a file."""
+    from fudws_cli.local_silos import delete_old_models, record_inventories
     from fudws_cli.runs import run
     from server_app import exports
     from server_app.workspace import Workspace
@@ -26,6 +27,8 @@ def export(
             run(workspace, "export", out=str(out.resolve()), allow_missing=allow_missing)
         else:
             with workspace.writing():
+                delete_old_models(workspace)
+                record_inventories(workspace)
                 exports.export(workspace, out)
     say(f"Wrote {out}. A later erasure cannot reach this copy.")
     if workspace.history.created.blueprint.norm == "per-silo":

@@ -21,13 +21,16 @@ def forget(
         Option("--accept-unverified", help="Keep a surgery that cannot be tested. Goes on record."),
     ] = False,
     allow_missing: AllowMissing = False,
+    keep_classes: Annotated[
+        bool, Option("--keep-classes", help="Keep classes that no remaining silo has, yet.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Remove a domain's or a silo's influence, and delete every model that holds it."""
     from fudws_cli.erasing import ask_and_erase
 
     choices = {"accept_unverified": accept_unverified, "allow_missing": allow_missing}
-    ask_and_erase(folder, names, yes, method=method, **choices)
+    ask_and_erase(folder, names, yes, method=method, keep_classes=keep_classes, **choices)
 
 
 def retrain(folder: WorkspaceFolder, yes: Yes = False) -> None:

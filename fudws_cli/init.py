@@ -29,6 +29,12 @@ def init(
     ] = None,
     pretrained: Annotated[bool, Option("--pretrained", help="Start from public weights.")] = False,
     weights: Annotated[Path | None, Option(help="Start from this .safetensors file.")] = None,
+    trained_by: Annotated[
+        str | None,
+        Option(metavar="none", help="Declare that no silo's images trained the starting weights."),
+    ] = None,
+    mean: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
+    std: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
     image_size: Annotated[int | None, Option(help="Default: the model's own.")] = None,
     seed: int | None = None,
     silos_per_domain: Annotated[int | None, Option(help="Simulate several silos a domain.")] = None,
@@ -44,6 +50,9 @@ def init(
         "model": model,
         "pretrained": pretrained or None,
         "weights": weights and str(weights.resolve()),
+        "trained_by": trained_by,
+        "mean": mean,
+        "std": std,
         "image_size": image_size,
         "seed": seed,
         "silos_per_domain": silos_per_domain,
@@ -58,9 +67,10 @@ def init(
         raise FudwsError("Give --data DIR to simulate, or else --classes and --address to deploy.")
     from server_app.create import create_from_data
 
-    history = create_from_data(folder, settings, data, class_list).history
+    workspace = create_from_data(folder, settings, data, class_list)
+    history = workspace.history
     say(f"Domains: {', '.join(history.domains_of(history.silos))}")
-    say(f"Classes: {', '.join(history.created.blueprint.classes)}")
+    say(f"Classes: {', '.join(workspace.blueprint.classes)}")
     say(f"Made {folder}. Its settings are in {folder / 'fudws.toml'}. Next: fudws train {folder}")
 
 

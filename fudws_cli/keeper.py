@@ -25,6 +25,7 @@ def keep(scratch: str, command: list[str]) -> int:
     for member in family:
         with suppress(psutil.NoSuchProcess):
             member.kill()
+    psutil.wait_procs(family, timeout=5)
     if closed:
         shutil.rmtree(scratch, ignore_errors=True)
     return process.wait()

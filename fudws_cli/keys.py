@@ -20,6 +20,7 @@ def new_key() -> ec.EllipticCurvePrivateKey:
 def make_silo_key(home: SiloHome) -> None:
     key, unencrypted = new_key(), serialization.NoEncryption()
     public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+    home.joined.unlink(missing_ok=True)
     write_atomically(home.public_key, public + b"\n")
     write_atomically(home.key, key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, unencrypted))
 
@@ -49,7 +50,10 @@ def read_public_key(path: Path) -> str:
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, ec.EllipticCurvePublicKey):
-        raise FudwsError(f"{path} is not the silo.pub that `fudws silo keygen` writes.")
+        raise FudwsError(
+            f"{path} is not the silo.pub that `fudws silo keygen` writes. Ask the silo to send "
+            "that file again, unchanged."
+        )
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 

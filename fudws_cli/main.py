@@ -5,8 +5,10 @@ import gc
 import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
+import typer.core
 
 from fudws_cli.check import check
 from fudws_cli.compare.command import compare
@@ -17,7 +19,7 @@ from fudws_cli.forget import forget, retrain
 from fudws_cli.init import init
 from fudws_cli.predict import predict
 from fudws_cli.report import check_report, report
-from fudws_cli.silo.commands import approve, doctor, keygen, run, withdraw
+from fudws_cli.silo.commands import approve, archive, doctor, keygen, run, withdraw
 from fudws_cli.status import status
 from fudws_cli.terminal import messages
 from fudws_cli.train import prepare, train
@@ -33,8 +35,10 @@ EXTRAS = {
     "jinja2": "reports",
 }
 
+# With rich installed, typer escapes the brackets in plain help too: "\[required]".
+typer.core.HAS_RICH = False
+
 app = typer.Typer(
-    help="Train one image model across hospitals, and forget any of them on request.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -65,15 +69,33 @@ for command in (
 silo = typer.Typer(help="Enrol silos, or be one.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(silo, name="silo")
 silo.command("list")(list_silos)
-for silo_command in (add, keygen, approve, doctor, run):
+for silo_command in (add, keygen, approve, archive, doctor, run):
     silo.command()(silo_command)
+
+
+def show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fudws {version('fudws')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train one image model across hospitals, and forget any of them on request."""
 
 
 def main() -> None:
     os.environ.update(QUIET_ENVIRONMENT)
     # Imports make many objects and little garbage: collecting is a fifth of a quick command.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    # So is the last collection, but without that triton prints a list of "leaked" objects.
+    atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else gc.freeze())
     # A command that a script starts in the background would otherwise ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -6,16 +6,21 @@ that the coordinator has given up before it looks at the next.
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
+from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
 
 from flwr.supercore.inflatable import inflatable_utils
+from flwr.supercore.run import RunNotRunningException
 
 # The least that the SuperLink accepts. A silo counts as offline after two.
 HEARTBEAT_SECONDS = 10
 RECONNECT_SECONDS = 3
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 1.0
+# What the SuperNode's process and the executor tell each other.
+TASK, NEWER_TASK, DONE = "task", "newer task", "done"
 
 
 def replace(module: str, name: str, value: object) -> Any:
@@ -38,22 +43,16 @@ class NodeLoop:
 
     MODULE = "flwr.supernode.start_client_internal"
 
-    def __init__(
-        self,
-        on_contact: Callable[[], object],
-        on_task: Callable[[], object],
-        on_newer_task: Callable[[], object],
-    ) -> None:
-        self.on_contact, self.on_task, self.on_newer_task = on_contact, on_task, on_newer_task
-        self.working = False
+    def __init__(self, executor: Connection, on_contact: Callable[[], object]) -> None:
+        self.executor, self.on_contact = executor, on_contact
+        self.worked = False
         self.next_message: object = None
-        self.last_busy = self.last_asked = time.monotonic()
+        self.last_busy = time.monotonic()
         self.stock_pull = replace(self.MODULE, "_pull_and_store_message", self.pull)
         replace(self.MODULE, "time", SimpleNamespace(sleep=self.pause))
 
     def ask(self) -> object:
         message = self.stock_receive()
-        self.last_asked = time.monotonic()
         self.on_contact()
         return message
 
@@ -62,25 +61,30 @@ class NodeLoop:
         return message
 
     def pull(self, receive: Callable[[], object], **arguments: Any) -> int | None:
-        if self.working:
+        if self.worked:
             self.last_busy = time.monotonic()
         self.stock_receive = receive
         run = self.stock_pull(receive=self.receive, **arguments)
-        self.working = run is not None
-        if self.working:
-            self.on_task()
+        self.worked = run is not None
+        if self.worked:
+            self.wait_for_executor()
         return run
 
+    def wait_for_executor(self) -> None:
+        """Flower would forward a reply, or drop it, while the executor is still handing it over."""
+        self.executor.send(TASK)
+        while not self.executor.poll(LONGEST_PAUSE):
+            if not self.next_message:
+                with suppress(RunNotRunningException):
+                    self.next_message = self.ask()
+                if self.next_message:
+                    self.executor.send(NEWER_TASK)
+        self.executor.recv()
+
     def pause(self, _stock_seconds: float) -> None:
-        now = time.monotonic()
-        if not self.working:
-            # Rounds follow each other closely, and operations do not.
-            return time.sleep(min(SHORTEST_PAUSE + (now - self.last_busy) / 10, LONGEST_PAUSE))
-        if not self.next_message and now - self.last_asked > LONGEST_PAUSE:
-            self.next_message = self.ask()
-            if self.next_message:
-                self.on_newer_task()
-        return time.sleep(SHORTEST_PAUSE)
+        """Rounds follow each other closely, and operations do not."""
+        idle = time.monotonic() - self.last_busy
+        time.sleep(min(SHORTEST_PAUSE + idle / 10, LONGEST_PAUSE))
 
 
 def tune_connection(open_channel: Callable[[Any], Any]) -> None:

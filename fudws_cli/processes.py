@@ -6,15 +6,22 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import IO
 
+from fudws_core.files import scratch_folder
 from fudws_core.offline import QUIET_ENVIRONMENT
 
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def run_folder() -> AbstractContextManager[Path]:
+    """Under /tmp, because Ray's socket paths must be short."""
+    return scratch_folder(Path("/tmp"), ".fudws-run-*")
 
 
 def flower_environment(**more: str) -> dict[str, str]:
@@ -25,11 +32,11 @@ def flower_environment(**more: str) -> dict[str, str]:
 
 @contextmanager
 def child(
-    command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | None, scratch: str
+    command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | None, scratch: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run `command` under a keeper, which ends it and deletes `scratch` when our pipe closes."""
     keeper = subprocess.Popen(
-        [sys.executable, "-P", "-m", "fudws_cli.keeper", scratch, *command],
+        [sys.executable, "-P", "-m", "fudws_cli.keeper", str(scratch), *command],
         env=environment,
         stdin=subprocess.PIPE,
         stdout=output,

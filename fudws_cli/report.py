@@ -27,6 +27,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the signed erasure report, as a page and as JSON."""
+    from fudws_cli.local_silos import finish_deletions, recount
     from fudws_cli.reporting.account import build_report
     from fudws_cli.reporting.documents import as_html, as_json
     from fudws_cli.reporting.signing import signing_key
@@ -38,8 +39,8 @@ def report(
     if any(out.resolve().is_relative_to(own) for own in (workspace.models, workspace.inbox)):
         raise FudwsError(f"{out} is the workspace's own. Choose another folder.")
     if out.exists() and not out.is_dir():
-        raise FudwsError(f"{out} is a file. --out takes a folder.")
-    facts, key = build_report(workspace), signing_key(workspace.secret)
+        raise FudwsError(f"{out} is a file. Give --out a folder.")
+    facts, key = build_report(recount(finish_deletions(workspace))), signing_key(workspace.secret)
     documents = {"report.html": as_html(facts, key), "report.json": as_json(facts, key)}
     for name, content in documents.items():
         write_atomically(out / name, content)

@@ -1,44 +1,70 @@
-"""A SuperLink of our own, and runs on it. The client for its Control API is internal to Flower."""
+"""A SuperLink of our own, and runs on it. The client for its Control API is internal to Flower.
+
+It runs no app itself. Whoever starts a run also runs its ServerApp, as a child that cannot outlive
+them, so a killed command leaves nothing that holds the workspace.
+"""
 
 import hashlib
 import os
-import tempfile
+import secrets
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Any
+from types import SimpleNamespace
+from typing import Any
 
-from fudws_cli.processes import child, flower_environment, free_port
+from fudws_cli.processes import child, flower_environment, run_folder
 from fudws_core.errors import FudwsError
-from fudws_core.files import delete
+from fudws_core.files import write_atomically
 from fudws_core.hardware import cpu_allowance
+from fudws_core.protocol import Record
 from server_app.run_config import ERROR_MARK
 
 START_SECONDS = 120
 # Each poll costs the SuperLink milliseconds of a core that a simulated silo could use.
 POLL_SECONDS = 0.4
+SECRET_HEADER = "x-fudws-secret"
 CARRY_ON = "Run the command again to carry on from the last finished round."
 LINK_STOPPED = f"The SuperLink has stopped. {CARRY_ON}"
 
 
-class Link:
-    """The Control API of a SuperLink on this machine."""
+class Access(Record):
+    """What it takes to use a SuperLink."""
 
-    def __init__(self, port: int, ca: bytes | None = None, simulated_silos: int = 0) -> None:
+    port: int
+    secret: str
+
+
+class Link:
+    """The Control API of a SuperLink on this machine. ServerApps write their output to `log`."""
+
+    def __init__(
+        self, access: Access, log: Path, ca: Path | None = None, simulated_silos: int = 0
+    ) -> None:
         from flwr.supercore.control import ControlHttpClient
+
+        def add_secret(call: Any, send: Callable[[Any], Any]) -> Any:
+            call.request.headers[SECRET_HEADER] = access.secret
+            return send(call)
 
         # The client would otherwise send loopback requests to a configured proxy.
         os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
-        self.port, self.simulated_silos = port, simulated_silos
-        self.api = ControlHttpClient.from_server_address(f"127.0.0.1:{port}", not ca, ca, [])
+        self.access, self.log, self.ca, self.simulated_silos = access, log, ca, simulated_silos
+        self.api = ControlHttpClient.from_server_address(
+            f"127.0.0.1:{access.port}",
+            not ca,
+            ca.read_bytes() if ca else None,
+            [SimpleNamespace(intercept=add_secret)],
+        )
 
     def answers(self) -> bool:
         import httpx
         from flwr.proto.control_pb2 import ListRunsRequest
 
-        with suppress(httpx.TransportError):
+        with suppress(httpx.HTTPError):
             self.api.ListRuns(ListRunsRequest(limit=1))
             return True
         return False
@@ -61,10 +87,24 @@ class Link:
         return self.api.StartRun(request).run_id
 
     def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
-        """Wait for the run's end, and raise if it failed. If we stop first, so does the run."""
-        self.wait_for(run, tick, server_app_lives=lambda: True)
+        """Carry the run out, and raise if it failed. If we stop first, so does the run."""
+        with run_folder() as scratch, self.log.open("wb") as log:
+            # A file, as every user of the machine can read a command line.
+            write_atomically(scratch / "secret", self.access.secret.encode(), durable=False)
+            kind = "simulation" if self.simulated_silos else "deployment"
+            arguments = (run, self.access.port, scratch / "secret", kind, self.ca or "")
+            command = [sys.executable, "-P", "-m", "fudws_cli.launch", *map(str, arguments)]
+            environment = flower_environment(
+                FLWR_HOME=str(scratch),
+                RAY_TMPDIR=str(scratch),
+                # Ray's ports would otherwise run code for any user of the machine.
+                RAY_AUTH_MODE="token",
+                RAY_AUTH_TOKEN=secrets.token_hex(),
+            )
+            with child(command, environment, log, scratch) as server_app:
+                self._wait_for(run, tick, lambda: server_app.poll() is None)
 
-    def wait_for(
+    def _wait_for(
         self, run: int, tick: Callable[[], object], server_app_lives: Callable[[], bool]
     ) -> None:
         import httpx
@@ -78,7 +118,7 @@ class Link:
                 status = self.api.ListRuns(ListRunsRequest(run_id=run)).run_dict[run].status
                 tick()
                 if not lived and status.status != "finished":
-                    raise FudwsError(f"The ServerApp has died; see its log. {CARRY_ON}")
+                    raise FudwsError(f"The ServerApp has died. {self.log} says why. {CARRY_ON}")
         except httpx.HTTPError:
             raise FudwsError(LINK_STOPPED) from None
         finally:
@@ -96,37 +136,35 @@ class Link:
 
 @contextmanager
 def own_superlink(
-    arguments: Sequence[str], log: IO[bytes], ca: bytes | None = None, simulated_silos: int = 0
+    arguments: Sequence[str], log: Path, ca: Path | None = None, simulated_silos: int = 0
 ) -> Iterator[Link]:
-    """In memory, so that no weights reach its disk, and with the Control API on loopback only."""
-    port = free_port()
-    # Ray's socket paths must be short.
-    scratch = tempfile.mkdtemp(prefix="fudws-", dir="/tmp")
-    environment = flower_environment(
-        FLWR_HOME=scratch,
-        RAY_TMPDIR=scratch,
-        FLWR_SUPEREXEC_TASK_POLL_INTERVAL=str(POLL_SECONDS),
+    """In memory, so that no weights reach its disk. Its own output goes beside `log`."""
+    own_log, secret = log.with_name("superlink.log"), secrets.token_hex()
+    with run_folder() as scratch, own_log.open("wb") as output:
+        secret_file, port_file = scratch / "secret", scratch / "port"
+        write_atomically(secret_file, secret.encode(), durable=False)
         # At INFO a long-lived SuperLink would log every call.
-        FLWR_LOG_LEVEL="INFO" if simulated_silos else "WARNING",
-        no_proxy="127.0.0.1,localhost",
-    )
-    command = ["flower-superlink", "--host", "127.0.0.1", "--port", str(port), *arguments]
-    try:
-        with child(command, environment, log, scratch) as process:
-            link, deadline = Link(port, ca, simulated_silos), time.monotonic() + START_SECONDS
-            while not link.answers():
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise FudwsError(f"The SuperLink did not start. {log.name} says why.")
-                time.sleep(0.05)
+        environment = flower_environment(FLWR_HOME=str(scratch), FLWR_LOG_LEVEL="WARNING")
+        command = [sys.executable, "-P", "-m", "fudws_cli.guard", str(secret_file), str(port_file)]
+        with child([*command, *arguments], environment, output, scratch) as process:
+
+            def wait_until(ready: Callable[[], bool]) -> None:
+                deadline = time.monotonic() + START_SECONDS
+                while not ready():
+                    if process.poll() is not None or time.monotonic() > deadline:
+                        raise FudwsError(f"The SuperLink did not start. {own_log} says why.")
+                    time.sleep(0.05)
+
+            wait_until(port_file.exists)
+            access = Access(port=int(port_file.read_text()), secret=secret)
+            link = Link(access, log, ca, simulated_silos)
+            wait_until(link.answers)
             yield link
-    finally:
-        delete(Path(scratch))
 
 
 @contextmanager
-def simulation(silos: int, log_file: Path) -> Iterator[Link]:
+def simulation(silos: int, log: Path) -> Iterator[Link]:
     if not find_spec("ray"):
         raise ModuleNotFoundError(name="ray")
-    arguments = ["--insecure", "--simulation"]
-    with log_file.open("wb") as log, own_superlink(arguments, log, simulated_silos=silos) as link:
+    with own_superlink(["--insecure", "--simulation"], log, simulated_silos=silos) as link:
         yield link

@@ -23,8 +23,12 @@ def show_accuracy(domains: dict[str, Scores]) -> None:
     say(f"Mean of the domains: {average:.1%}. Worst: {worst}, {domains[worst].accuracy:.1%}.")
 
 
-def show_status(workspace: Workspace, recounted: dict[str, int] | None = None) -> None:
-    status = read_status(workspace, recounted)
+def removed_images(counts: dict[str, int]) -> str:
+    return " and ".join(f"{n:,} images that {silo} no longer holds" for silo, n in counts.items())
+
+
+def show_status(workspace: Workspace) -> None:
+    status = read_status(workspace)
     say(f"Model {status.model[:12]}, after {status.rounds} rounds.", "bold")
     say(f"Contributors: {', '.join(status.contributors) or 'none yet'}")
     if status.accuracy:
@@ -43,6 +47,7 @@ def show_status(workspace: Workspace, recounted: dict[str, int] | None = None) -
     covered = [
         standby.name
         + (f" ({standby.rounds_behind} rounds behind)" if standby.rounds_behind else "")
+        + (" (holds removed images: run `fudws prepare`)" if standby.holds_removed_images else "")
         for standby in status.standbys
     ]
     say(f"Standbys: {', '.join(covered) or 'none'}")
@@ -51,10 +56,12 @@ def show_status(workspace: Workspace, recounted: dict[str, int] | None = None) -
 def show_leftovers(status: Status) -> None:
     for silo, count in status.vanished_images.items():
         say(
-            f"{count} images have left silo {silo} and remain in the model. "
-            "`fudws retrain` trains it again without them.",
+            f"{count} images have left silo {silo} and remain in the model, so it cannot be "
+            "exported. `fudws retrain` trains it again without them.",
             "yellow",
         )
+    for silo, count in status.archived_images.items():
+        say(f"Silo {silo} has archived {count} images. They remain in the model.", "dim")
     if outstanding := status.outstanding_deletions:
         say(f"Deletion of old models is outstanding at: {', '.join(outstanding)}", "yellow")
 
@@ -77,9 +84,17 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
                 f"Probe AUC (0.5 is chance): {look.before.auc:.3f} before, {look.after.auc:.3f} "
                 f"after (90% interval {low:.3f} to {high:.3f})."
             )
-    names = ", ".join(name for notice in erasure.notices for name in notice.names)
+    if erasure.classes:
+        say(f"Classes that remain: {', '.join(workspace.blueprint.classes)}")
+    if erasure.removed_images:
+        say(f"Removed {removed_images(erasure.removed_images)}.", "bold green")
+    names = ", ".join(dict.fromkeys(name for notice in erasure.notices for name in notice.names))
+    if not names:
+        if not erasure.removed_images:
+            say("The model was trained again, but no silo reported a removed image.", "bold yellow")
+        return
     say(
-        f"Erased {names or 'vanished images'}: method {erasure.method}, verdict {erasure.verdict}.",
+        f"Erased {names}: method {erasure.method}, verdict {erasure.verdict}.",
         "bold yellow" if erasure.verdict == "unverified" else "bold green",
     )
     say(f"`{erasure.verdict}`: {MEANINGS[erasure.verdict]}")

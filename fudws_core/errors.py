@@ -1,8 +1,15 @@
 """The one error that users see."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
-from errno import ENOSPC
+
+REMEDIES = {
+    errno.ENOSPC: "Free some space and run the command again.",
+    errno.EDQUOT: "Free some space and run the command again.",
+    errno.EACCES: "Change its permissions, or run the command as its owner.",
+    errno.EROFS: "Give a place that can be written to.",
+}
 
 
 class FudwsError(Exception):
@@ -21,5 +28,5 @@ def explain(error: FudwsError | OSError) -> str:
     if not isinstance(error, OSError):
         return str(error)
     place = f": {error.filename}" if error.filename else ""
-    remedy = " Free some space and run the command again." if error.errno == ENOSPC else ""
-    return f"{error.strerror or error}{place}.{remedy}"
+    remedy = REMEDIES.get(error.errno or 0, "Check that path." if error.filename else "")
+    return f"{error.strerror or error}{place}. {remedy}".rstrip()

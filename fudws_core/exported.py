@@ -1,5 +1,6 @@
 """The two export formats, and reading them back."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -15,10 +16,11 @@ from fudws_core.audit.verdict import Verdict
 from fudws_core.errors import FudwsError
 from fudws_core.images import RESIZE
 from fudws_core.models.build import build_model, is_user_model
+from fudws_core.models.norm import batch_norms
 from fudws_core.protocol import Blueprint, Record
-from fudws_core.weights import unpack
+from fudws_core.weights import pack, unpack
 
-FORMAT = 1
+FORMAT = 2
 CARD = "fudws"
 
 
@@ -34,21 +36,22 @@ class Card(Record):
 
 
 class AnySize(nn.Module):
-    def __init__(self, network: nn.Module, size: int) -> None:
+    def __init__(self, network: nn.Module, blueprint: Blueprint) -> None:
         super().__init__()
-        self.network, self.size = network, size
+        self.network, self.blueprint = network, blueprint
 
     def forward(self, images: Tensor) -> Tensor:
         """At the model's own size, resizing changes nothing."""
-        size = (self.size, self.size)
-        return self.network(F.interpolate(images.float(), size, mode="bilinear", antialias=True))
+        size, mode = (self.blueprint.image_size,) * 2, self.blueprint.interpolation
+        resized = F.interpolate(images.float(), size, mode=mode, antialias=True)
+        return self.network(resized.clamp(0, 255))
 
 
 def as_safetensors(card: Card, blob: bytes) -> bytes:
     blueprint = card.blueprint
     preprocessing = {
         "image_size": blueprint.image_size,
-        "resize": RESIZE,
+        "resize": RESIZE.format(interpolation=blueprint.interpolation),
         "formula": "(RGB / 255 - mean) / std",
         "mean": blueprint.mean,
         "std": blueprint.std,
@@ -67,7 +70,7 @@ def as_program(card: Card, blob: bytes) -> bytes:
     example = torch.zeros(2, 3, size + 3, size + 5, dtype=torch.uint8)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     try:
-        module = AnySize(network, size).eval()
+        module = AnySize(network, card.blueprint).eval()
         program = torch.export.export(module, (example,), dynamic_shapes=(free,))
     except Exception as error:  # it traces the user's own code, and can fail in many ways
         raise FudwsError(
@@ -83,16 +86,20 @@ def as_program(card: Card, blob: bytes) -> bytes:
     return buffer.getvalue()
 
 
-def load_export(path: Path, trust_code: bool = False) -> tuple[nn.Module, Card]:
+def load_export(path: str | Path, trust_code: bool = False) -> tuple[nn.Module, Card]:
     """A module from uint8 images (N x 3 x size x size) to logits, and the export's card."""
+    if not (path := Path(path)).is_file():
+        raise FudwsError(f"There is no file {path}. Give one that `fudws export` wrote.")
     try:
         return load_program(path) if path.suffix == ".pt2" else load_weights(path, trust_code)
     except (SafetensorError, zipfile.BadZipFile, ValueError, LookupError, RuntimeError) as error:
-        raise FudwsError(f"{path} is damaged, or not a file from `fudws export`.") from error
+        raise FudwsError(
+            f"{path} is damaged, or not a file from `fudws export`. Have it exported again."
+        ) from error
 
 
 def read_card(text: str | bytes, path: Path) -> Card:
-    if json.loads(text)["format"] != FORMAT:
+    if json.loads(text)["format"] > FORMAT:
         raise FudwsError(f"{path} is from a newer fudws. Upgrade fudws to open it.")
     return Card.model_validate_json(text)
 
@@ -114,4 +121,31 @@ def load_weights(path: Path, trust_code: bool) -> tuple[nn.Module, Card]:
         )
     model = build_model(card.blueprint)
     model.load_state_dict(safetensors.torch.load_file(path))
+    if card.blueprint.norm == "per-silo":
+        demand_statistics(model)
     return model, card
+
+
+def demand_statistics(model: nn.Module) -> None:
+    """The stored statistics are an average that fits no site, and would give wrong classes."""
+
+    def check(layer: nn.Module, _: object) -> None:
+        if not layer.training and layer.num_batches_tracked == 0:
+            raise FudwsError(
+                'This model was trained with norm = "per-silo", so it needs the statistics of the '
+                "site whose images it classifies. Give a sample of that site's images, of every "
+                "class, with --statistics-from DIR (in Python: statistics_from)."
+            )
+
+    for layer in batch_norms(model).values():
+        layer.reset_running_stats()
+        layer.register_forward_pre_hook(check)
+
+
+def model_hash(path: Path, network: nn.Module) -> str:
+    """The hash by which the ledger knows these weights. The export's card is not believed."""
+    if path.suffix == ".pt2":
+        weights = {k.removeprefix("network."): v.clone() for k, v in network.state_dict().items()}
+    else:
+        weights = safetensors.torch.load_file(path)
+    return hashlib.sha256(pack(weights)).hexdigest()

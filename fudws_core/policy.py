@@ -25,6 +25,8 @@ class Policy(Options):
     approved_bundles: list[BundleHash] = setting(
         [], "SHA-256 of each app bundle that may run here. `fudws silo approve` adds one."
     )
+    share: int | None = setting(None, "Simulation: it reads only this share of the images.")
+    share_record: str | None = setting(None, "Simulation: which image is in which share.")
 
     @field_validator("address")
     @classmethod
@@ -56,11 +58,20 @@ class SiloHome:
         self.log = self.state / "log.jsonl"
         self.lock = self.state / "lock"
         self.withdrawn = self.state / "withdrawn"
-        # Touched whenever the coordinator answers, for a health check to look at.
+        # Fresh while the coordinator answers and its bundle is approved. Health checks read it.
         self.connected = self.state / "connected"
+        # There once the coordinator has accepted the present key.
+        self.joined = self.state / "joined"
+        self.last_bundle = self.state / "last-bundle"
         self.key = folder / "silo.key"
         self.public_key = folder / "silo.pub"
         self.ca = folder / "ca.crt"
+        for own in (self.cache, self.models):
+            if self.images.resolve().is_relative_to(own.resolve()):
+                raise FudwsError(
+                    f"The images lie in {own}, which fudws empties. Move them, and correct "
+                    f"`images` in {folder / 'silo.toml'}."
+                )
 
     @classmethod
     def create(cls, folder: Path, policy: Policy) -> "SiloHome":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from fudws_core.exported import load_export
 from fudws_core.hardware import cpu_allowance
 from fudws_core.images import image_files, read_image
 from fudws_core.models.norm import batch_norms, estimate_statistics
-from fudws_core.protocol import Record
+from fudws_core.protocol import Blueprint, Record
 
 
 class Prediction(Record):
@@ -23,35 +24,38 @@ class Prediction(Record):
     probabilities: dict[str, float]
 
 
-def read_batches(files: Sequence[Path], size: int) -> Iterator[Tensor]:
+def read_batches(files: Sequence[Path], blueprint: Blueprint) -> Iterator[Tensor]:
+    size = blueprint.image_size
+    read = partial(read_image, size=size, interpolation=blueprint.interpolation)
     parts = np.array_split(np.array(files), -(-len(files) // inference_batch_size(size)))
     with ThreadPoolExecutor(cpu_allowance()) as pool:
         for part in parts:
-            images = np.stack(list(pool.map(lambda file: read_image(file, size), part)))
+            images = np.stack(list(pool.map(read, part)))
             yield torch.from_numpy(images).permute(0, 3, 1, 2)
 
 
 @torch.no_grad()
 def predict(
-    export: Path,
-    paths: Iterable[Path],
-    statistics_from: Path | None = None,
+    export: str | Path,
+    paths: str | Path | Iterable[str | Path],
+    statistics_from: str | Path | None = None,
     trust_code: bool = False,
 ) -> list[Prediction]:
     files = image_files(paths)
     model, card = load_export(export, trust_code)
-    classes, size = card.blueprint.classes, card.blueprint.image_size
+    blueprint, classes = card.blueprint, card.blueprint.classes
     if statistics_from:
         sample = image_files([statistics_from])
         if not batch_norms(model) or len(sample) < 2:
             raise FudwsError(
                 "--statistics-from needs two or more images, and a .safetensors export of a model "
-                "with BatchNorm layers."
+                "with BatchNorm layers. Give those, or leave the option out."
             )
         # Folders hold one class each, and a batch should hold all.
         mixed = [sample[index] for index in np.random.default_rng(0).permutation(len(sample))]
-        estimate_statistics(model, read_batches(mixed, size))
-    rows = (row for batch in read_batches(files, size) for row in model(batch).softmax(1))
+        estimate_statistics(model, read_batches(mixed, blueprint))
+    batches = read_batches(files, blueprint) if files else []
+    rows = (row for batch in batches for row in model(batch).softmax(1))
     return [
         Prediction(
             file=str(file),

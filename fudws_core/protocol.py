@@ -1,9 +1,11 @@
 """Everything that passes between the coordinator and a silo, besides the weights themselves."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from fudws_core.errors import FudwsError
 from fudws_core.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -17,6 +19,16 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
+Stored = TypeVar("Stored")
+
+
+def read_json(path: Path, kind: type[Stored], remedy: str) -> Stored:
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except ValidationError:
+        raise FudwsError(f"{path} is damaged, or from a newer fudws. {remedy}") from None
+
+
 class Blueprint(Record):
     """Enough to build the network and feed it, without its weights."""
 
@@ -27,6 +39,7 @@ class Blueprint(Record):
     pretrained: bool = False
     mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
     std: tuple[float, float, float] = (0.25, 0.25, 0.25)
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
 
 
 class Notice(Record):
@@ -68,11 +81,16 @@ class Task(Record):
     # Changes with each erasure; a silo then deletes every model that it holds.
     era: str
     notices: list[Notice]
+    # The ids of the other requests that the ledger knows.
     pending: list[str]
+    # The current model's lineage, and that of every stored model.
     lineage: int
+    lineages: list[int] = []
     jobs: list[Job] = []
     # Simulation only: the folder of the silo that this node is to play.
     simulated_home: str | None = None
+    # Simulation only: the leavers' folders. This silo must hold none of their images.
+    simulated_leavers: list[str] = []
     # Simulated comparisons only: this silo has asked to be forgotten.
     is_leaver: bool = False
 
@@ -106,15 +124,27 @@ class Result(Record):
     measures: dict[str, float | list[float]] = {}
 
 
-Refusal = Literal["withdrawn", "stale-ledger", "images", "not-allowed", "bad-task", "failed"]
+class Inventory(Record):
+    """What a silo holds now, against what the stored models learned from."""
+
+    # By lineage: images that the silo no longer has, without and with its word that they may stay.
+    removed: dict[int, Count]
+    archived: dict[int, Count]
+    # Positions in the class list of those that it has images of. Unknown while it has problems.
+    classes: list[Count] | None
+
+
+Refusal = Literal[
+    "withdrawn", "stale-ledger", "images", "leavers-images", "not-allowed", "bad-task", "failed"
+]
 
 
 class Reply(Record):
     refusal: Refusal | None = None
     # Counts of image problems by kind; never a file name or a patient's id.
     detail: str = Field(default="", max_length=2000)
+    # Erasures that the silo remembers and the task does not list as finished.
     notices: list[Notice] = []
     era: str = ""
-    # Images that the current model trained on and that the silo no longer has.
-    vanished: Count = 0
+    inventory: Inventory | None = None
     results: list[Result] = []

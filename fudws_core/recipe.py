@@ -1,6 +1,7 @@
 """How a silo trains: the settings, with `auto` worked out for the model and the hardware."""
 
 import math
+import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -24,10 +25,23 @@ SMALL_NETWORK_WEIGHTS, SMALL_NETWORK_RATE = 1_000_000, 0.03
 COSINE_FLOOR = 0.05
 
 
+def cuda_problem() -> str | None:
+    """Why no GPU can be used, if none can. Only running a kernel shows that the driver will do."""
+    if not torch.backends.cuda.is_built():
+        return "this build of torch has no CUDA."
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device="cuda").sum().item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return None
+
+
 def choose_device(settings: Settings) -> torch.device:
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise FudwsError('This machine has no CUDA device. Set device = "auto".')
-    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
+    problem = None if settings.device == "cpu" else cuda_problem()
+    if problem and settings.device == "cuda":
+        raise FudwsError(f'CUDA cannot be used: {problem} Set device = "auto" to use the CPU.')
+    return torch.device("cpu" if problem or settings.device == "cpu" else "cuda")
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -4,10 +4,10 @@ import textwrap
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from fudws_core.errors import FudwsError, suggest
 
@@ -44,7 +44,7 @@ class Options(BaseModel):
                         f"'{key}' is unknown. {suggest(key, map(kebab, cls.model_fields))}"
                     )
                 elif problem["type"] == "missing":
-                    lines.append(f"'{key}' is missing.")
+                    lines.append(f"'{key}' is missing. Add it.")
                 else:
                     lines.append(f"{key} = {problem['input']!r}: {problem['msg']}.")
             raise FudwsError("\n  ".join(lines)) from None
@@ -72,7 +72,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise FudwsError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+        raise FudwsError(f"{path} is not valid TOML in UTF-8: {error}. Correct the file.") from None
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
@@ -81,7 +81,10 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **(strict | limits))
 
 
-FIXED_AT_INIT = ("model", "pretrained", "weights", "image_size", "norm", "seed", "silos_per_domain")
+FIXED_AT_INIT = (
+    *("model", "pretrained", "weights", "image_size", "interpolation", "mean", "std", "norm"),
+    *("seed", "silos_per_domain"),
+)
 
 
 class Settings(Options):
@@ -92,11 +95,29 @@ class Settings(Options):
     )
     pretrained: bool = setting(False, "Fixed at init. Start from the model's public weights.")
     weights: str = setting("", "Fixed at init. Start from this .safetensors file.")
+    trained_by: Literal["", "none"] = setting(
+        "",
+        'With `weights`, or a factory that loads its own: "none" declares that no image of any '
+        "silo, now or later, helped to train them. No erasure reaches them.",
+    )
     image_size: int = setting(
         0,
         "Fixed at init. Images become squares of this many pixels; 0 is the model's own size.",
         ge=0,
         le=1024,
+    )
+    interpolation: Literal["auto", "bilinear", "bicubic"] = setting(
+        "auto",
+        "Fixed at init. How images are resized. auto is what a pretrained timm model was trained "
+        "with, or else bilinear.",
+    )
+    mean: list[Annotated[float, Field(ge=0, le=1)]] = setting(
+        [],
+        "Fixed at init. The model gets (RGB / 255 - mean) / std. One number, or three; none is a "
+        "pretrained timm model's own, or else 0.5.",
+    )
+    std: list[Annotated[float, Field(gt=0, le=1)]] = setting(
+        [], "Fixed at init. As `mean`; none is a pretrained timm model's own, or else 0.25."
     )
     norm: Literal["auto", "group", "frozen", "batch", "per-silo"] = setting(
         "auto",
@@ -184,3 +205,13 @@ class Settings(Options):
         60, "Deployment: seconds that an operation waits for offline silos.", ge=0
     )
     quorum: float = setting(0.6, "Deployment: share of the silos that a round needs.", gt=0, le=1)
+
+    @field_validator("mean", "std", mode="before")
+    @classmethod
+    def one_for_each_colour(cls, given: object) -> object:
+        """The command line and --run-config have no lists, so "0.4,0.5,0.6" is one too."""
+        values = given.replace(",", " ").split() if isinstance(given, str) else given
+        values = list(values) if isinstance(values, list | tuple) else [values]
+        if len(values) not in (0, 1, 3):
+            raise ValueError("give one number, or three for red, green and blue")
+        return values * 3 if len(values) == 1 else values

@@ -31,6 +31,13 @@ def loss_weights(recipe: Recipe, images: Subset) -> Tensor | None:
     return (1 / counts.clamp(min=1)).to(images.device)
 
 
+def weighted_mean(losses: Tensor, labels: Tensor, class_weights: Tensor | None) -> Tensor:
+    """Of one loss an image, as `F.cross_entropy` would take it."""
+    if class_weights is None:
+        return losses.mean()
+    return (losses * class_weights[labels]).sum() / class_weights[labels].sum()
+
+
 def train(
     recipe: Recipe,
     images: Subset,

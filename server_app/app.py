@@ -13,11 +13,13 @@ from server_app import demo, operations
 from server_app.compare.operation import compare
 from server_app.create import create_from_data
 from server_app.exports import check_exportable, export
-from server_app.requests import submit, unfinished
+from server_app.requests import only_deletions_remain, submit, unfinished
 from server_app.run_config import ERROR_MARK, RunConfig, read_run_config, split_names
 from server_app.status import read_status
 from server_app.strategy import UnlearningStrategy, log
 from server_app.workspace import Busy, Workspace
+
+CHOICES = {"method", "accept_unverified", "allow_missing", "keep_classes"}
 
 app = ServerApp()
 
@@ -34,14 +36,19 @@ def main(grid: Grid, context: Context) -> None:
         workspace = open_workspace(config, overrides)
         if config.operation not in ("init", "status"):
             operate(grid, workspace, config)
-        log.info("%s: %s", workspace.folder, read_status(workspace).model_dump_json(indent=2))
+        # An erasure can take a class away, and does not reach logs.
+        unlogged = set() if config.operation in ("init", "status") else {"classes"}
+        status = read_status(workspace).model_dump_json(indent=2, exclude=unlogged)
+        log.info("%s: %s", workspace.folder, status)
     except (FudwsError, OSError) as error:
         raise FudwsError(ERROR_MARK + explain(error)) from None
 
 
 def required(path: Path | None, key: str) -> Path:
     if path is None:
-        raise FudwsError(f"This operation needs {key} in --run-config, as an absolute path.")
+        raise FudwsError(
+            f"This operation needs {key}. Add it to --run-config, as an absolute path."
+        )
     return path
 
 
@@ -59,11 +66,10 @@ def open_workspace(config: RunConfig, overrides: dict[str, Any]) -> Workspace:
 def operate(grid: Grid, workspace: Workspace, config: RunConfig) -> None:
     strategy = UnlearningStrategy(grid, workspace, config.operation)
     names = split_names(config.names)
-    choices = config.model_dump(include={"method", "accept_unverified", "allow_missing"})
+    choices = config.model_dump(include=CHOICES)
     # Without names or choices, `forget` takes up what is pending.
-    if config.operation == "forget" and (
-        names or any(choices.values()) or not unfinished(workspace)
-    ):
+    asks = names or any(choices.values()) or not unfinished(workspace)
+    if config.operation == "forget" and asks and not only_deletions_remain(workspace, names):
         submit(workspace, names, **choices)
     try:
         with workspace.writing():
@@ -100,7 +106,8 @@ def dispatch(
             silent = sorted(set(strategy.history.remaining) - set(answered))
             if silent and not config.allow_missing:
                 raise FudwsError(
-                    f"Cannot ask {', '.join(silent)} about withdrawals, so the model may hold "
-                    "what it should not. Try again when they are back, or add --allow-missing."
+                    f"Cannot ask {', '.join(silent)} about withdrawals and removed images, so the "
+                    "model may hold what it should not. `fudws silo list` shows why. Try again "
+                    "when they are back, or add --allow-missing."
                 )
             export(workspace, out, not_asked=silent)

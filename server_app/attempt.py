@@ -28,7 +28,7 @@ class Attempt:
     def __init__(self, strategy: UnlearningStrategy, erasure: Erasure) -> None:
         self.strategy, self.workspace = strategy, strategy.workspace
         history = self.history = strategy.history
-        self.settings, self.blueprint = strategy.settings, history.created.blueprint
+        self.settings, self.blueprint = strategy.settings, self.workspace.blueprint
         self.number = begin(self.workspace, erasure, self.settings)
         self.track = attempt_track(self.number)
         self.method = erasure.method
@@ -92,7 +92,10 @@ class Attempt:
         plan = evaluation(self.track, model, silos, attempt=self.track, **job)
         step = self.workspace.ledger.entries[self._run(plan)].event
         if not isinstance(step, events.Evaluated):
-            raise FudwsError(f"'{self.method}' made other calls when it was resumed.")
+            raise FudwsError(
+                f"'{self.method}' made other calls when it was resumed. Take the request up again "
+                "with --method retrain."
+            )
         return step.silos
 
     def ask(
@@ -117,7 +120,7 @@ class Attempt:
 
 def carry_out_requests(strategy: UnlearningStrategy) -> None:
     workspace, history = strategy.workspace, strategy.history
-    if not erase_at_once(workspace, strategy.settings):
+    if not erase_at_once(workspace, strategy.settings, asked=True):
         erasure = Erasure(history, history.pending)
         attempt = Attempt(strategy, erasure)
         outcome = find_method(erasure.method).server(attempt)
@@ -130,7 +133,7 @@ def carry_out_requests(strategy: UnlearningStrategy) -> None:
         # Or a change to a pending request could slip in, and count as carried out.
         with inbox_lock(workspace):
             strategy.look_for_requests()
-            commit(workspace, erasure, attempt.number, outcome)
+            commit(workspace, erasure, attempt.number, attempt.method, outcome)
     for record in history.forgotten.values():
         log.info(
             "Forgotten: %s (method %s, verdict %s)", record.name, record.method, record.verdict

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pydantic import TypeAdapter
 
 from fudws_core.files import write_atomically
-from fudws_core.protocol import Record
+from fudws_core.protocol import Record, read_json
 from server_app.workspace import Workspace
 
 NOT_APPROVED = "has not approved this app bundle (`fudws silo approve`)"
@@ -16,18 +16,22 @@ class Contact(Record):
     time: datetime
     # Why the answer was of no use, if it was not.
     problem: str | None
-
-
-CONTACTS = TypeAdapter(dict[str, Contact])
+    # An answer says nothing of another app bundle, or of the silo's next key.
+    bundle: str | None = None
+    key: str | None = None
 
 
 def read_contacts(workspace: Workspace) -> dict[str, Contact]:
     path = workspace.folder / "contacts.json"
-    return CONTACTS.validate_json(path.read_bytes()) if path.exists() else {}
+    remedy = "Delete it: the next contact writes it again."
+    return read_json(path, dict[str, Contact], remedy) if path.exists() else {}
 
 
-def note_contacts(workspace: Workspace, problems: Mapping[str, str | None]) -> None:
-    now = datetime.now(UTC)
-    latest = {silo: Contact(time=now, problem=problem) for silo, problem in problems.items()}
-    content = CONTACTS.dump_json(read_contacts(workspace) | latest)
+def note_contacts(workspace: Workspace, bundle: str, problems: Mapping[str, str | None]) -> None:
+    now, silos = datetime.now(UTC), workspace.history.silos
+    contacts = read_contacts(workspace) | {
+        silo: Contact(time=now, problem=problem, bundle=bundle, key=silos[silo].public_key)
+        for silo, problem in problems.items()
+    }
+    content = TypeAdapter(dict[str, Contact]).dump_json(contacts)
     write_atomically(workspace.folder / "contacts.json", content)

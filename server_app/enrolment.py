@@ -7,9 +7,12 @@ import numpy as np
 
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, write_atomically
-from fudws_core.images import Images, load_images
+from fudws_core.images import ImageProblems
+from fudws_core.images.shares import Dealing
 from fudws_core.policy import Policy, SiloHome
+from fudws_core.silo_images import images_in_common, scan_silo
 from server_app import events
+from server_app.classes import note_classes
 from server_app.history import History
 from server_app.workspace import Workspace
 
@@ -46,21 +49,43 @@ def check_new_silo(history: History, silo: str, domain: str) -> None:
         raise FudwsError(f"Domain '{domain}' has been forgotten. Use a new domain name.")
 
 
-def read_into_home(workspace: Workspace, home: SiloHome) -> Images:
-    blueprint, seed = workspace.history.created.blueprint, workspace.history.created.fixed["seed"]
-    return load_images(home.images, home.cache, blueprint.classes, blueprint.image_size, seed)
+def check_source(workspace: Workspace, images: Path) -> None:
+    source = images.resolve()
+    if workspace.folder.is_relative_to(source):
+        raise FudwsError(f"The workspace is inside {images}. Give the silo's own folder of images.")
+    for own in ("silos", "models", "inbox"):
+        if source.is_relative_to(workspace.folder / own):
+            raise FudwsError(
+                f"{images} lies in the workspace's own folder '{own}', from which fudws deletes. "
+                "Move the images out of the workspace, and give their new place."
+            )
 
 
-def enrol_simulated(workspace: Workspace, silo: str, domain: str, images: Path | bytes) -> None:
+def enrol_simulated(
+    workspace: Workspace, silo: str, domain: str, images: Path | bytes, **policy: object
+) -> None:
     """`images` is a path, or the content of an .npz file that the silo is to hold itself."""
     check_new_silo(workspace.history, silo, domain)
+    if isinstance(images, Path):
+        check_source(workspace, images)
     folder = workspace.simulated_folder(silo)
-    delete(folder)
-    if isinstance(images, bytes):
-        write_atomically(folder / "images.npz", images)
+    if folder.is_symlink() or (folder.exists() and (folder.is_file() or any(folder.iterdir()))):
+        raise FudwsError(f"{folder} is in the way of the new silo. Move it, or use another name.")
     source = "images.npz" if isinstance(images, bytes) else str(images.resolve())
-    read_into_home(workspace, SiloHome.create(folder, Policy(images=source)))
+    try:
+        home = SiloHome.create(folder, Policy.model_validate({"images": source, **policy}))
+        if isinstance(images, bytes):
+            write_atomically(home.images, images)
+        scan = scan_silo(home, workspace.blueprint)
+        others = map(workspace.simulated_folder, workspace.history.silos)
+        if problems := scan.problems + images_in_common(scan, others):
+            raise FudwsError(f"Silo '{silo}' cannot join:\n{ImageProblems(problems)}")
+        scan.split(workspace.history.created.fixed["seed"])
+    except BaseException:
+        delete(folder)
+        raise
     workspace.record(events.Enrolled(silo=silo, domain=domain))
+    note_classes(workspace, silo, np.unique(scan.table.labels).tolist())
 
 
 def as_npz(images: np.ndarray, labels: np.ndarray, classes: list[str], **more: np.ndarray) -> bytes:
@@ -70,20 +95,10 @@ def as_npz(images: np.ndarray, labels: np.ndarray, classes: list[str], **more: n
 
 
 def enrol_shares(workspace: Workspace, domain: str, images: Path, count: int) -> None:
-    """Deal a domain's patients to several silos. Each holds only its own share."""
-    scratch = SiloHome.create(workspace.folder / ".dealing", Policy(images=str(images.resolve())))
-    whole = read_into_home(workspace, scratch)
-    shares = np.unique(whole.groups, return_inverse=True)[1] % count
-    if shares.max() + 1 < count:
-        raise FudwsError(f"Domain '{domain}' has too few images for {count} silos.")
-    classes = workspace.history.created.blueprint.classes
-    columns = {"test": whole.held_out} if whole.split_given else {}
-    if len(np.unique(whole.groups)) < len(np.unique(whole.ids)):
-        # Probes and standard errors go by patient.
-        columns = {"test": whole.held_out, "patients": whole.groups}
-    for share in range(count):
-        rows = np.flatnonzero(shares == share)
-        more = {name: column[rows] for name, column in columns.items()}
-        content = as_npz(whole.pixels[rows], whole.labels[rows], classes, **more)
-        enrol_simulated(workspace, f"{domain}-{share + 1}", domain, content)
-    delete(scratch.folder)
+    """Deal a domain's patients to several silos."""
+    check_name(domain)
+    record = f"../../shares/{domain}.npz"
+    Dealing(count, 0, {}, {}).write(workspace.folder / "shares" / f"{domain}.npz")
+    for share in range(1, count + 1):
+        silo = f"{domain}-{share}"
+        enrol_simulated(workspace, silo, domain, images, share=share, share_record=record)

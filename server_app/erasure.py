@@ -1,7 +1,6 @@
 """Choosing how to carry out the pending requests, and committing the result. No torch here."""
 
 import hashlib
-import hmac
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,14 +10,20 @@ from fudws_core.methods.base import Model, Outcome
 from fudws_core.protocol import Notice
 from fudws_core.settings import Settings
 from server_app import events
-from server_app.history import History
-from server_app.requests import inbox_lock, take_in
+from server_app.classes import classes_to_keep, read_holdings, store_without_classes
+from server_app.history import History, attempt_track
+from server_app.requests import check_origin_is_declared, inbox_lock, take_in
+from server_app.restoring import seal
 from server_app.workspace import Workspace
 
 # The model never learned from the leavers, so it stays.
 UNTOUCHED = "none"
 # These change no weights, so an attempt resumes when they do.
 PATIENCE_SETTINGS = {"round_deadline", "connect_wait", "quorum", "keep_standbys"}
+CLASSES_STAY = (
+    "A class that only a leaver had stays in the model, because this network cannot be built "
+    "without its output alone. To be rid of it, start a new workspace."
+)
 
 
 @dataclass(frozen=True)
@@ -38,21 +43,29 @@ class Erasure:
 
     @property
     def standby(self) -> Model | None:
-        return self.history.standby_without(self.leavers)
+        """One that still holds images which a silo has removed would bring them back."""
+        model = self.history.standby_without(self.leavers)
+        return None if model is None or self.history.removed_from(model) else model
 
     @property
     def method(self) -> str:
         asked = {request.method for request in self.requests}
+        # The first erasure may have been exact, and a restored backup must not weaken it.
+        if asked != {"retrain"} and any(r.repeats or r.source == "restored" for r in self.requests):
+            asked = {"standby"}
         if not self.history.current.silos:
             return UNTOUCHED
         # Retraining is the one method that satisfies every request.
-        if len(asked) > 1 or self.leavers.issuperset(self.history.remaining):
+        everyone = self.leavers.issuperset(self.history.remaining)
+        if len(asked) > 1 or everyone or not all(request.names for request in self.requests):
             return "retrain"
         if (method := asked.pop()) and (method != "standby" or self.standby):
             return method
         if self.history.current.silos.isdisjoint(self.leavers):
             return UNTOUCHED
-        return "standby" if self.standby else "retrain" if method else "fudws"
+        if self.standby:
+            return "standby"
+        return "retrain" if method or self.history.standby_without(self.leavers) else "fudws"
 
     @property
     def ready_model(self) -> Model | None:
@@ -67,30 +80,36 @@ class Erasure:
         return None
 
 
-def seal(workspace: Workspace, request: str, names: list[str], silos: list[str]) -> str:
-    content = json.dumps(["notice", request, names, silos]).encode()
-    return hmac.new(workspace.secret, content, "sha256").hexdigest()
+def kept_classes(workspace: Workspace, erasure: Erasure) -> list[int]:
+    if workspace.disposable or all(request.keep_classes for request in erasure.requests):
+        return list(range(len(workspace.history.classes)))
+    return classes_to_keep(workspace, erasure.leavers)
 
 
 def begin(workspace: Workspace, erasure: Erasure, settings: Settings) -> int:
     """The number of the attempt to work in: the last one, if nothing that it rests on changed."""
     history = workspace.history
+    check_origin_is_declared(workspace, settings)
+    if settings.trained_by and not history.declared:
+        workspace.record(events.Declared(trained_by=settings.trained_by))
     requests = [request.id for request in erasure.requests]
     grounds: list[object] = [requests, erasure.method, erasure.accept_unverified, history.remaining]
-    if not all(request.names for request in erasure.requests):
-        # Its finished rounds may have learned from images that have vanished since.
-        grounds.append(sorted(history.vanished.items()))
     text = json.dumps(grounds) + settings.model_dump_json(exclude=PATIENCE_SETTINGS)
     fingerprint = hashlib.sha256(text.encode()).hexdigest()
     attempt = events.Attempt(requests=requests, method=erasure.method, fingerprint=fingerprint)
     if history.attempt and history.attempt[1] == attempt:
-        return history.attempt[0]
+        latest = history.tracks.get(attempt_track(history.attempt[0]), [history.current])[-1]
+        # A retraining must not go on from rounds that learned from images removed since.
+        if latest.lineage == history.current.lineage or not history.removed_from(latest):
+            return history.attempt[0]
     return workspace.record(attempt)
 
 
-def commit(workspace: Workspace, erasure: Erasure, attempt: int, outcome: Outcome) -> None:
+def commit(
+    workspace: Workspace, erasure: Erasure, attempt: int, method: str, outcome: Outcome
+) -> None:
     """The verdict follows from the model's lineage and its tests, never from a method's word."""
-    history, model, method = workspace.history, outcome.model, erasure.method
+    history, model = workspace.history, outcome.model
     verdict: Verdict = "unverified"
     if model.silos.isdisjoint(erasure.leavers):
         verdict = "exact"
@@ -105,6 +124,12 @@ def commit(workspace: Workspace, erasure: Erasure, attempt: int, outcome: Outcom
         for r in erasure.requests
     ]
     workspace.load(model)  # nothing is deleted for a model that cannot be read
+    kept, fewer = kept_classes(workspace, erasure), None
+    if len(kept) < len(history.classes) and not (
+        fewer := store_without_classes(workspace, model, kept)
+    ):
+        workspace.record(events.Note(track=events.MAIN, text=CLASSES_STAY))
+    rebuilt = model.lineage != history.current.lineage
     workspace.record(
         events.Erased(
             attempt=attempt,
@@ -114,17 +139,23 @@ def commit(workspace: Workspace, erasure: Erasure, attempt: int, outcome: Outcom
             verdict=verdict,
             looks=outcome.looks,
             notices=notices,
+            classes=fewer,
+            removed_images=history.removed_from(history.current) if rebuilt else {},
         )
     )
     workspace.finish_deletions()
 
 
-def erase_at_once(workspace: Workspace, settings: Settings) -> bool:
+def erase_at_once(workspace: Workspace, settings: Settings, asked: bool = False) -> bool:
     """Carry out the pending requests if that needs no silo. For the writer only."""
     with inbox_lock(workspace):
         take_in(workspace)
         erasure = Erasure(workspace.history, workspace.history.pending)
         if not erasure.requests or (model := erasure.ready_model) is None:
             return False
-        commit(workspace, erasure, begin(workspace, erasure, settings), Outcome(model))
+        # Unless they have just been `asked`, silos get the chance to say which classes they have.
+        if not asked and not read_holdings(workspace).keys() >= set(workspace.history.remaining):
+            return False
+        attempt = begin(workspace, erasure, settings)
+        commit(workspace, erasure, attempt, erasure.method, Outcome(model))
     return True

@@ -8,17 +8,25 @@ from pydantic import Field
 from fudws_core.audit.verdict import Look, Verdict
 from fudws_core.protocol import Blueprint, Notice, Record, Result
 
-FORMAT = 1
+FORMAT = 2
 MAIN = "main"
 
 
 class Created(Record):
     kind: Literal["created"] = "created"
     format: int = FORMAT
+    # From format 2 on, its classes are codes. Their names, which can be erased, lie beside it.
     blueprint: Blueprint
     origin: str
     fixed: dict[str, Any]
     deployed: bool
+
+
+class Declared(Record):
+    """The operator's word on whose images trained the weights that the origin was given."""
+
+    kind: Literal["declared"] = "declared"
+    trained_by: Literal["none"]
 
 
 class Enrolled(Record):
@@ -85,6 +93,9 @@ class Request(Record):
     method: str | None = None
     accept_unverified: bool = False
     allow_missing: bool = False
+    keep_classes: bool = False
+    # The ids of finished requests that a restored backup had lost, and that this one stands for.
+    repeats: list[str] = []
 
 
 class Attempt(Record):
@@ -94,6 +105,14 @@ class Attempt(Record):
     requests: list[str]
     method: str
     fingerprint: str
+
+
+class FewerClasses(Record):
+    """The classes that stay, and the hashes of the model and the origin without the others."""
+
+    kept: list[str]
+    model: str
+    origin: str
 
 
 class Erased(Record):
@@ -107,6 +126,9 @@ class Erased(Record):
     verdict: Verdict
     looks: list[Look]
     notices: list[Notice]
+    classes: FewerClasses | None = None
+    # Silo -> images that it had removed, which the old model held and this one does not.
+    removed_images: dict[str, int] = {}
 
 
 class Deleted(Record):
@@ -131,11 +153,15 @@ class Revoked(Record):
 
 
 class Vanished(Record):
-    """Images that the model trained on and that the silo no longer has."""
+    """Images that the models of a lineage trained on and that the silo no longer has."""
 
     kind: Literal["vanished"] = "vanished"
     silo: str
     images: int
+    # Others, which the silo has said may stay in the model.
+    archived: int = 0
+    # Format 1 names none.
+    lineage: int | None = None
 
 
 class Exported(Record):
@@ -148,6 +174,7 @@ class Exported(Record):
 
 Event = Annotated[
     Created
+    | Declared
     | Enrolled
     | Planned
     | Round

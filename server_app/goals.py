@@ -26,10 +26,11 @@ def standby_names(history: History, names: Sequence[str]) -> list[str]:
     for name in chosen:
         silos = set(history.silos_named(name))
         if silos.isdisjoint(history.remaining):
-            raise FudwsError(f"'{name}' has left already, so it needs no standby.")
+            raise FudwsError(f"'{name}' has left already, so it needs no standby. Leave it out.")
         if silos.issuperset(history.remaining):
             raise FudwsError(
-                f"'{name}' is the last domain, so no standby can be trained without it."
+                f"'{name}' is the last domain, so no standby can be trained without it. Add "
+                "another with `fudws silo add`."
             )
     return chosen
 
@@ -49,7 +50,7 @@ def standby_cost(workspace: Workspace, names: Sequence[str]) -> StandbyCost:
             latest.update({silo: part.seconds for silo, part in entry.event.silos.items()})
     rounds, seconds = 0, 0.0
     for name in names:
-        behind = history.current.rounds - history.standbys.get(name, history.origin).rounds
+        behind = history.current.rounds - history.standby_start(name).rounds
         rounds += behind
         seconds += behind * sum(latest.get(silo, 0) for silo in standby_silos(workspace, name))
     size = (workspace.models / f"{history.origin.hash}.safetensors").stat().st_size

@@ -56,7 +56,13 @@ class History:
         self.deleted_through = 0
         self.confirmed_through: dict[str, int] = {}
         self.revoked: set[str] = set()
-        self.vanished: dict[str, int] = {}
+        self.declared: events.Declared | None = None
+        # Codes of the classes that are still in the model.
+        self.classes: list[str] = []
+        # Lineage -> silo -> its latest count of images that it no longer has.
+        self.gone: dict[int, dict[str, events.Vanished]] = defaultdict(dict)
+        # Every model that there has been, by hash, with the number of the entry that made it.
+        self.hashes: dict[str, int] = {}
 
     def apply(self, entry: Entry) -> None:
         event = entry.event
@@ -64,9 +70,12 @@ class History:
             self.attempt_steps.append(entry)
         match event:
             case events.Created():
-                self.created = event
+                self.created, self.classes = event, event.blueprint.classes
+                self.hashes[event.origin] = entry.number
                 self.origin = self.models[entry.number] = Model(entry.number, event.origin)
                 self.tracks[MAIN] = [self.origin]
+            case events.Declared():
+                self.declared = event
             case events.Enrolled():
                 self.silos[event.silo] = event
                 self.confirmed_through.setdefault(event.silo, self.last_erasure)
@@ -92,13 +101,18 @@ class History:
             case events.Revoked():
                 self.revoked.add(event.silo)
             case events.Vanished():
-                self.vanished[event.silo] = event.images
+                self.count_gone(event)
+
+    def count_gone(self, event: events.Vanished) -> None:
+        """A count that names no lineage holds for all, until the silo says otherwise."""
+        for lineage in self.lineages if event.lineage is None else [event.lineage]:
+            self.gone[lineage][event.silo] = event
 
     def _add_model(self, number: int, event: events.Round) -> None:
         parent = self.models[event.parent]
         rounds = parent.rounds + (event.method is None)
         model = Model(number, event.hash, rounds, event.lineage, parent.silos.union(event.silos))
-        self.models[number] = model
+        self.models[number], self.hashes[model.hash] = model, number
         self.tracks.setdefault(event.track, []).append(model)
         self.images.update({silo: part.images for silo, part in event.silos.items()})
         if event.track == MAIN:
@@ -106,13 +120,15 @@ class History:
             self.updates_kept &= all("history" in part.measures for part in event.silos.values())
 
     def _erase(self, number: int, event: events.Erased) -> None:
+        if fewer := event.classes:
+            self.classes = fewer.kept
+            for at, narrowed in ((event.model, fewer.model), (self.origin.number, fewer.origin)):
+                self.models[at], self.hashes[narrowed] = replace(self.models[at], hash=narrowed), at
+            self.origin = self.models[self.origin.number]
         model = self.models[event.model]
         if model.silos:
             # The schedule goes on from where it was, whatever rounds a method made.
             model = self.models[event.model] = replace(model, rounds=self.current.rounds)
-        # A standby was trained earlier, so the counts hold for it until the silos say otherwise.
-        if model.lineage != self.current.lineage and event.method != "standby":
-            self.vanished.clear()
         self.erasures[number] = event
         self.tracks = {MAIN: [model]}
         self.local_keys.clear()
@@ -147,6 +163,22 @@ class History:
             if track.startswith(STANDBY)
         }
 
+    def standby_start(self, name: str) -> Model:
+        """Where training of this standby goes on. One that holds removed images starts again."""
+        model = self.standbys.get(name, self.origin)
+        return self.origin if self.removed_from(model) else model
+
+    @property
+    def lineages(self) -> list[int]:
+        """Of every stored model."""
+        return sorted({models[-1].lineage for models in self.tracks.values()} - {0})
+
+    def removed_from(self, model: Model, archived: bool = False) -> dict[str, int]:
+        """Silo -> images that it no longer has and that this model learned from."""
+        counts = self.gone[model.lineage]
+        found = {silo: c.archived if archived else c.images for silo, c in sorted(counts.items())}
+        return {silo: n for silo, n in found.items() if n and silo not in self.erased_silos}
+
     @property
     def kept_hashes(self) -> set[str]:
         """Every other model file is to be deleted."""
@@ -172,6 +204,10 @@ class History:
     def pending(self) -> list[events.Request]:
         done = {notice.request for notice in self.notices}
         return [request for request in self.requests.values() if request.id not in done]
+
+    @property
+    def known_requests(self) -> set[str]:
+        return {id for request in self.requests.values() for id in (request.id, *request.repeats)}
 
     @property
     def remaining(self) -> list[str]:

@@ -39,6 +39,8 @@ class Ledger:
     def read_new(self) -> list[Entry]:
         """Entries since the last call. A line that a crash cut short was never committed."""
         with self.path.open("rb") as file:
+            if file.seek(0, os.SEEK_END) < self._end:
+                raise self.damaged("was cut short while in use")
             file.seek(self._end)
             *lines, _unfinished = file.read().split(b"\n")
         known = len(self.entries)
@@ -54,15 +56,19 @@ class Ledger:
     def _parse(self, line: bytes) -> Entry:
         try:
             fields = json.loads(line)
-            if not self.entries and fields["event"]["format"] != FORMAT:
+            if not self.entries and fields["event"]["format"] > FORMAT:
                 raise FudwsError(f"{self.path} is from a newer fudws. Upgrade fudws to open it.")
             if fields["previous"] == self.head and fields["hash"] == chain_hash(fields):
                 return Entry.model_validate(fields)
         except (ValueError, LookupError, TypeError):
             pass
-        raise FudwsError(
-            f"Line {len(self.entries) + 1} of {self.path} is damaged or was changed, which breaks "
-            "its hash chain. Restore the workspace from a backup."
+        line_number = len(self.entries) + 1
+        raise self.damaged(f"was damaged or changed in line {line_number}, breaking its hash chain")
+
+    def damaged(self, how: str) -> FudwsError:
+        return FudwsError(
+            f"{self.path} {how}. fudws changes nothing until that is put right. Restore the whole "
+            "workspace from a backup, into an empty folder."
         )
 
     def append(self, event: Event) -> None:
@@ -75,6 +81,8 @@ class Ledger:
         }
         line = json.dumps({**fields, "hash": chain_hash(fields)})
         with self.path.open("ab") as file:
+            if file.tell() < self._end:
+                raise self.damaged("was cut short while in use")
             file.truncate(self._end)
             file.write(line.encode() + b"\n")
             file.flush()

@@ -19,7 +19,9 @@ def requests_first(strategy: UnlearningStrategy, work: Callable[[], None]) -> No
     wait = strategy.settings.connect_wait
     while True:
         with suppress(Interrupted):
-            erase_at_once(strategy.workspace, strategy.settings)
+            # Deployed silos may be away for long. Simulated ones can first say what they hold.
+            if strategy.workspace.deployed:
+                erase_at_once(strategy.workspace, strategy.settings)
             strategy.ask_around(wait)
             wait = 0
             if strategy.history.pending:

@@ -62,7 +62,7 @@ def standby_rounds(
     """The next round of each of these standbys that has had fewer than `rounds`."""
     history, plans = workspace.history, []
     for name in names:
-        model, silos = history.standbys.get(name, history.origin), standby_silos(workspace, name)
+        model, silos = history.standby_start(name), standby_silos(workspace, name)
         if model.rounds < rounds and 0 < len(silos) < len(history.remaining):
             plans.append(ordinary_round(workspace, settings, STANDBY + name, model, silos))
     return plans

@@ -18,6 +18,10 @@ REFUSALS: dict[Refusal, str] = {
     "withdrawn": "has withdrawn",
     "stale-ledger": "remembers an erasure that this workspace did not issue",
     "images": "has problems with its images; `fudws check` on its folder lists them",
+    "leavers-images": (
+        "holds images that a leaver had, so they cannot be forgotten. Take them out of this silo; "
+        "the last line of its state/log.jsonl names them"
+    ),
     "not-allowed": "refused under its policy; its log says why",
     "bad-task": "could not read the task; it may need the same version of fudws",
     "failed": "failed; its log says why",

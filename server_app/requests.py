@@ -9,6 +9,8 @@ from typing import Any
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, write_atomically
 from fudws_core.methods.table import find_method
+from fudws_core.protocol import read_json
+from fudws_core.settings import Settings
 from server_app.events import Request
 from server_app.history import History
 from server_app.workspace import Workspace, hold
@@ -23,7 +25,7 @@ def in_inbox(workspace: Workspace) -> list[Request]:
     found = []
     for path in workspace.inbox.glob("*.json"):
         with suppress(FileNotFoundError):  # the writer has just moved it to the ledger
-            found.append(Request.model_validate_json(path.read_bytes()))
+            found.append(read_json(path, Request, "Delete it, and make that request again."))
     return sorted(found, key=lambda request: request.time)
 
 
@@ -43,14 +45,14 @@ def new_request(names: Sequence[str], silos: Sequence[str], **details: object) -
 
 def check_method(method: str, accept_unverified: bool, disposable: bool) -> None:
     if ":" in method and not disposable:
-        raise FudwsError("Your own methods run only in `fudws compare`.")
+        raise FudwsError("Your own methods run only in `fudws compare`. Choose a built-in one.")
     found = find_method(method)
     if disposable:
         return
     if found.needs_leaver:
         raise FudwsError(
             f"'{method}' needs the leaver's images, which are out of bounds once it has asked to "
-            "leave. It runs only in `fudws compare`."
+            "leave. It runs only in `fudws compare`. Choose another, or leave out --method."
         )
     if not found.gives_evidence and not accept_unverified:
         raise FudwsError(
@@ -59,18 +61,63 @@ def check_method(method: str, accept_unverified: bool, disposable: bool) -> None
         )
 
 
+def check_origin_is_declared(workspace: Workspace, settings: Settings) -> None:
+    """Format 1 took any weights for its origin, and a verdict rests on who trained them."""
+    created = workspace.history.created
+    if created.format > 1 or settings.trained_by or workspace.history.declared:
+        return
+    given = bool(settings.weights)
+    if not given and ":" in settings.model:
+        from fudws_core.models.origin import loads_own_weights
+
+        given = loads_own_weights(settings.model, len(created.blueprint.classes))
+    if given:
+        raise FudwsError(
+            f"This model started from the weights of {settings.weights or settings.model}, which "
+            "no erasure reaches. If no image of any silo helped to train them, add the line "
+            f'trained-by = "none" to {workspace.folder / "fudws.toml"} and run the command '
+            "again. Otherwise nobody can be forgotten from it: start a new workspace."
+        )
+
+
+def check_silos_see_removals(workspace: Workspace) -> None:
+    """Format 1 dealt copies of a domain's images, and did not record where they came from."""
+    created, history = workspace.history.created, workspace.history
+    copies = created.format == 1 and created.fixed["silos_per_domain"] > 1
+    if copies and not history.removed_from(history.current):
+        raise FudwsError(
+            "These silos hold copies of their images, so they cannot see what you removed from "
+            "the data folder. Take those images out of silos/*/images.npz in the workspace too, "
+            "or make a new workspace, whose silos read the folder itself."
+        )
+
+
+def only_deletions_remain(workspace: Workspace, names: Sequence[str]) -> bool:
+    """Whether an erasure of these names was stopped between its commit and its deletions."""
+    waiting, history = unfinished(workspace), workspace.history
+    if waiting or not history.erasures:
+        return False
+    last = history.erasures[history.last_erasure]
+    same = set(names) == {name for notice in last.notices for name in notice.names}
+    silos_lag = history.unconfirmed and not workspace.deployed
+    return same and bool(history.deleted_through < history.last_erasure or silos_lag)
+
+
 def draft(
     workspace: Workspace,
     names: Sequence[str],
     method: str | None = None,
     accept_unverified: bool = False,
     allow_missing: bool = False,
+    keep_classes: bool = False,
 ) -> list[Request]:
     """Check a request and change nothing. Pending ones that it repeats are taken up again."""
     waiting, history = unfinished(workspace), workspace.history
     names = list(dict.fromkeys(names))
     if not names and method != "retrain":
         raise FudwsError("Name at least one domain or silo to forget.")
+    if not names:
+        check_silos_see_removals(workspace)
     if method:
         check_method(method, accept_unverified, workspace.disposable)
     if method and find_method(method).needs_history and not history.updates_kept:
@@ -83,6 +130,7 @@ def draft(
         "method": method,
         "accept_unverified": accept_unverified,
         "allow_missing": allow_missing,
+        "keep_classes": keep_classes,
     }
     given = {key: value for key, value in choices.items() if value}
     repeated = [r.model_copy(update=given) for r in repeated_by(silos, waiting)]
@@ -97,9 +145,11 @@ def draft(
         raise FudwsError(
             "That would forget the last domain. To end the federation, delete its workspace."
         )
-    if method == "standby" and history.standby_without(leaving) is None:
+    standby = history.standby_without(leaving)
+    if method == "standby" and (standby is None or history.removed_from(standby)):
+        but = " but one that holds images which have been removed since" if standby else ""
         raise FudwsError(
-            "There is no standby for that. Run `fudws prepare`, or leave out --method."
+            f"There is no standby for that{but}. Run `fudws prepare`, or leave out --method."
         )
     names = [name for name in names if all(name not in r.names for r in repeated)]
     rest = {silo for name in names for silo in silos_to_forget(history, name, method)}

@@ -9,18 +9,22 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from fudws_core.errors import FudwsError
+from server_app.exchange import PULL_AT_ONCE, Exchange
 from server_app.workspace import Workspace
 
-# Replies are pulled a few at a time, so that memory does not grow with the number of silos.
-PULL_AT_ONCE = 4
 SIMULATION_START = 120
+POLL_SECONDS = 0.03
+# A killed silo is let in again within seconds of being missed.
+RETURN_SECONDS = 10
 
 
 class Roster:
-    def __init__(self, grid: Grid, workspace: Workspace, watch: Callable[[], None]) -> None:
+    def __init__(
+        self, grid: Grid, workspace: Workspace, connect_wait: float, watch: Callable[[], None]
+    ) -> None:
         """`watch` is called while waiting, and raises to end the wait."""
         self.grid, self.workspace, self.watch = grid, workspace, watch
-        self.poll_seconds = 0.05 if workspace.deployed else 0.03
+        self.return_wait = min(connect_wait, RETURN_SECONDS)
         self._abandoned: set[str] = set()
 
     def online(self) -> dict[str, int]:
@@ -42,35 +46,36 @@ class Roster:
         deadline = time.monotonic() + (seconds if self.workspace.deployed else SIMULATION_START)
         while not self.online().keys() >= set(silos) and time.monotonic() < deadline:
             self.watch()
-            time.sleep(5 * self.poll_seconds)
+            time.sleep(5 * POLL_SECONDS)
 
-    def exchange(self, messages: list[Message], seconds: float | None) -> Iterator[Message]:
-        """Send, then yield replies as they come, until all are in or the time is up."""
+    def exchange(self, messages: list[Message], seconds: float) -> Iterator[Message]:
+        """Send, then yield replies as they come. Only a deployment stops after `seconds`."""
         self.watch()
+        if self.workspace.deployed:
+            return Exchange(self.grid, self.watch, self.return_wait).run(messages, seconds)
+        return self._simulated_exchange(messages)
+
+    def _simulated_exchange(self, messages: list[Message]) -> Iterator[Message]:
         self.grid.push_messages(messages)
         waiting = [message.metadata.message_id for message in messages]
-        deadline = None if seconds is None else time.monotonic() + seconds
         try:
-            while waiting and (deadline is None or time.monotonic() < deadline):
-                time.sleep(self.poll_seconds)
+            while waiting:
+                time.sleep(POLL_SECONDS)
                 self.watch()
                 self._discard_late_replies()
                 asked = list(waiting)
+                # A few at a time, so that memory does not grow with the number of silos.
                 for start in range(0, len(asked), PULL_AT_ONCE):
                     for reply in self.grid.pull_messages(asked[start : start + PULL_AT_ONCE]):
                         waiting.remove(reply.metadata.reply_to_message_id)
                         yield reply
-                if not self.workspace.deployed:
-                    self._check_simulation_lives()
+                if not threading.main_thread().is_alive():
+                    raise FudwsError("The simulation has stopped. Run the command again.")
         finally:
             self._abandoned.update(waiting)
 
     def _discard_late_replies(self) -> None:
-        """Unpulled, their weights would stay in the SuperLink."""
+        """Unpulled, their weights would stay in memory."""
         if self._abandoned:
             for reply in self.grid.pull_messages(list(self._abandoned)):
                 self._abandoned.discard(reply.metadata.reply_to_message_id)
-
-    def _check_simulation_lives(self) -> None:
-        if not threading.main_thread().is_alive():
-            raise FudwsError("The simulation has stopped.")

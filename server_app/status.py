@@ -10,6 +10,8 @@ from server_app.workspace import Workspace
 class Standby(Record):
     name: str
     rounds_behind: int
+    # It cannot take over until `prepare` has trained it again.
+    holds_removed_images: bool
 
 
 class Status(Record):
@@ -23,19 +25,19 @@ class Status(Record):
     outstanding_deletions: list[str]
     # Silo -> images that it no longer has and that remain in the model.
     vanished_images: dict[str, int]
+    # Others, which their silo has said may stay in it.
+    archived_images: dict[str, int]
     standbys: list[Standby]
     accuracy: dict[str, Scores]
     classes: list[str]
 
 
-def read_status(workspace: Workspace, recounted: dict[str, int] | None = None) -> Status:
-    """`recounted` are counts of vanished images that are newer than the ledger's."""
+def read_status(workspace: Workspace) -> Status:
     waiting, history = unfinished(workspace), workspace.history
     current = history.current
     coordinator = ["coordinator"] if history.deleted_through < history.last_erasure else []
     present = history.silos.keys() - history.erased_silos
     scores = {silo: s for silo, s in history.scores[current.number].items() if silo in present}
-    vanished = history.vanished | (recounted or {})
     asked = [name for request in waiting for name in request.names or [""]]
     leaving = {silo for request in waiting for silo in request.silos}
     withdrawn = [silo for silo in simulated_withdrawals(workspace) if silo not in leaving]
@@ -46,11 +48,16 @@ def read_status(workspace: Workspace, recounted: dict[str, int] | None = None) -
         forgotten=list(history.forgotten.values()),
         pending=asked + withdrawn,
         outstanding_deletions=coordinator + history.unconfirmed,
-        vanished_images={s: n for s, n in vanished.items() if n and s in present},
+        vanished_images=history.removed_from(current),
+        archived_images=history.removed_from(current, archived=True),
         standbys=[
-            Standby(name=name, rounds_behind=current.rounds - model.rounds)
+            Standby(
+                name=name,
+                rounds_behind=current.rounds - model.rounds,
+                holds_removed_images=bool(history.removed_from(model)),
+            )
             for name, model in sorted(history.standbys.items())
         ],
         accuracy=by_domain(history, scores),
-        classes=history.created.blueprint.classes,
+        classes=workspace.blueprint.classes,
     )

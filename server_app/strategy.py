@@ -15,10 +15,11 @@ from fudws_core.protocol import Reply, Task
 from fudws_core.weights import Weights, add, average, fault_in, halve, pack, unpack
 from server_app import events
 from server_app.contacts import NOT_APPROVED, note_contacts
-from server_app.erasure import seal
+from server_app.inventories import record_inventory
 from server_app.plans import Plan
 from server_app.replies import Answer, Spool, read_answer
-from server_app.requests import deposit, new_request, note_withdrawal, take_in
+from server_app.requests import note_withdrawal, take_in
+from server_app.restoring import take_up_lost_erasure
 from server_app.roster import Roster
 from server_app.summary import describe_step
 from server_app.tasks import task_for
@@ -42,7 +43,7 @@ class UnlearningStrategy(Strategy):
     def __init__(self, grid: Grid, workspace: Workspace, operation: str = "train") -> None:
         self.workspace, self.history = workspace, workspace.history
         self.settings = workspace.settings_for(operation)
-        self.roster = Roster(grid, workspace, self.look_for_requests)
+        self.roster = Roster(grid, workspace, self.settings.connect_wait, self.look_for_requests)
         self.plans: Sequence[Plan] = []
         self._sent: dict[str, Weights] = {}
         self._sizes: dict[str, int] = {}
@@ -59,26 +60,28 @@ class UnlearningStrategy(Strategy):
         configure = self.configure_train if training else self.configure_evaluate
         aggregate = self.aggregate_train if training else self.aggregate_evaluate
         messages = list(configure(number, self._pack_models(), ConfigRecord(), self.roster.grid))
-        deadline = self.settings.round_deadline if self.workspace.deployed else None
         known = len(self.workspace.ledger.entries)
-        aggregate(number, self.roster.exchange(messages, deadline))
+        aggregate(number, self.roster.exchange(messages, self.settings.round_deadline))
         new = self.workspace.ledger.entries[known:]
         return [entry.number for entry in new if isinstance(entry.event, events.Step)]
 
     def ask_around(self, wait: float = 0) -> list[str]:
-        """Send no model: hear of withdrawals, and have old models deleted. Returns who answered."""
+        """Send no model: hear of withdrawals, and have old models deleted.
+
+        Returns the silos that gave an account of their images.
+        """
         self.plans, silos = [], self.history.remaining
         self.roster.wait_for(silos, wait)
-        deadline = QUERY_DEADLINE if self.workspace.deployed else None
-        replies = self.roster.exchange(self._messages("query", silos, ArrayRecord()), deadline)
+        messages = self._messages("query", silos, ArrayRecord())
+        replies = self.roster.exchange(messages, min(QUERY_DEADLINE, self.settings.round_deadline))
         with closing(Spool(self.workspace.folder)) as spool:
             answers = self._collect(replies, spool)
         self.look_for_requests()
-        return [
-            silo
-            for silo, answer in answers.items()
-            if answer.reply and answer.reply.era == self.workspace.era
-        ]
+        accounts = {silo: answer.reply for silo, answer in answers.items() if answer.reply}
+        for silo, reply in accounts.items():
+            if reply.refusal == "leavers-images":
+                raise FudwsError(f"Silo '{silo}' {answers[silo].problem}.")
+        return [silo for silo, reply in accounts.items() if reply.inventory]
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -169,7 +172,8 @@ class UnlearningStrategy(Strategy):
                 self._heed(task.silo, answer.reply)
         if self.workspace.deployed:
             heard = {s: a for s, a in answers.items() if a.reply or a.problem == NOT_APPROVED}
-            note_contacts(self.workspace, {silo: a.problem for silo, a in heard.items()})
+            problems = {silo: answer.problem for silo, answer in heard.items()}
+            note_contacts(self.workspace, self.roster.grid.run.fab_hash, problems)
         self.look_for_requests()
         return answers
 
@@ -179,20 +183,11 @@ class UnlearningStrategy(Strategy):
         if reply.refusal == "withdrawn":
             note_withdrawal(workspace, silo)
         for notice in reply.notices:
-            sealed = notice.seal == seal(workspace, notice.request, notice.names, notice.silos)
-            if sealed and notice.request not in history.requests:
-                # This workspace came from a backup older than that erasure.
-                known = [name for name in notice.silos if name in history.silos]
-                names = notice.names if known == notice.silos else known
-                method = None if known else "retrain"
-                deposit(
-                    workspace,
-                    new_request(names, known, id=notice.request, method=method, source="restored"),
-                )
+            take_up_lost_erasure(workspace, notice)
         if reply.era == workspace.era and silo in history.unconfirmed:
             workspace.record(events.Confirmed(erasure=history.last_erasure, silo=silo))
-        if not reply.refusal and reply.vanished != history.vanished.get(silo, 0):
-            workspace.record(events.Vanished(silo=silo, images=reply.vanished))
+        if reply.inventory:
+            record_inventory(workspace, silo, reply.inventory)
 
     def _job_index(self, plan: Plan, silo: str) -> int:
         return [id(other) for other in self.plans if silo in other.silos].index(id(plan))
@@ -254,7 +249,10 @@ class UnlearningStrategy(Strategy):
             mean = average(((update.weights, update.images) for update in updates), like=start)
             weights = add(start, mean) if plan.job.half else mean
         if fault := fault_in(weights, like=start):
-            raise FudwsError(f"The round was discarded: combining the replies gave {fault}.")
+            raise FudwsError(
+                f"The round was discarded: combining the replies gave {fault}. Change the "
+                "settings or the method, and run the command again."
+            )
         return weights
 
     def _commit(self, steps: Sequence[events.Round | events.Evaluated]) -> None:

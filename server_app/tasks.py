@@ -11,16 +11,20 @@ def task_for(workspace: Workspace, settings: Settings, silo: str, jobs: Sequence
     history = workspace.history
     if silo not in history.remaining and not workspace.disposable:
         raise RuntimeError(f"Nothing may be sent to '{silo}': it has asked to be forgotten.")
+    leavers = sorted(history.silos.keys() - history.remaining)
+    on_one_machine = not workspace.deployed and not workspace.disposable
     return Task(
-        blueprint=history.created.blueprint,
+        blueprint=workspace.blueprint,
         # The path of a weights file is the coordinator's own business.
         settings=settings.model_copy(update={"weights": ""}),
         silo=silo,
         era=workspace.era,
         notices=history.notices,
-        pending=[request.id for request in history.pending],
+        pending=sorted(history.known_requests - {notice.request for notice in history.notices}),
         lineage=history.current.lineage,
+        lineages=history.lineages,
         jobs=list(jobs),
         is_leaver=silo not in history.remaining,
         simulated_home=None if workspace.deployed else str(workspace.simulated_folder(silo)),
+        simulated_leavers=[str(workspace.simulated_folder(s)) for s in leavers if on_one_machine],
     )

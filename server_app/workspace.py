@@ -1,6 +1,7 @@
 """The coordinator's folder: settings, models and ledger. Importing it does not import torch."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -9,16 +10,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fudws_core.errors import FudwsError
-from fudws_core.files import delete, write_atomically
+from fudws_core.files import write_atomically
 from fudws_core.methods.base import Model
 from fudws_core.policy import SiloHome
-from fudws_core.settings import Settings, kebab
-from server_app import events
+from fudws_core.protocol import Blueprint, read_json
+from fudws_core.settings import FIXED_AT_INIT, Settings, kebab
+from server_app import deletions, events
 from server_app.history import History
 from server_app.ledger import Entry, Ledger
 
 # The processes of a killed command take a moment to notice.
 LOCK_PATIENCE = 5.0
+RESTORE = "Restore the workspace from a backup."
 
 
 class Busy(FudwsError):
@@ -54,10 +57,24 @@ class Workspace:
         self.disposable = disposable
         self.overrides = overrides or {}
         self.ledger = Ledger(self.folder / "ledger.jsonl")
+        # The hash of the ledger's last line: a hash chain cannot show that its own end is missing.
+        self.head_file = self.folder / "ledger.head"
+        self.names_file = self.folder / "classes.json"
         self.history = History()
         self.models = self.folder / "models"
         self.inbox = self.folder / "inbox"
+        # Both are written after the ledger, so they are read before it.
+        head = self.read_head()
+        stored = self.names_file.exists()
+        self.class_names = read_json(self.names_file, dict[str, str], RESTORE) if stored else {}
         self.refresh()
+        if not self.ledger.entries:
+            raise self.ledger.damaged("is empty")
+        if head and all(entry.hash != head for entry in reversed(self.ledger.entries)):
+            raise self.ledger.damaged("has lost its last lines, or is from another time")
+
+    def read_head(self) -> str:
+        return self.head_file.read_text(errors="replace").strip() if self.head_file.exists() else ""
 
     def refresh(self) -> list[Entry]:
         entries = self.ledger.read_new()
@@ -68,11 +85,27 @@ class Workspace:
     def record(self, event: events.Event) -> int:
         """Commit an event and return its number. Call it only while `writing`."""
         self.ledger.append(event)
-        return self.refresh()[-1].number
+        number = self.refresh()[-1].number
+        # It may lag behind the ledger, so it need not wait for the disk.
+        write_atomically(self.head_file, self.ledger.head.encode(), durable=False)
+        return number
 
     @property
     def deployed(self) -> bool:
         return self.history.created.deployed
+
+    @property
+    def blueprint(self) -> Blueprint:
+        created, names = self.history.created, self.history.classes
+        if created.format > 1:
+            if not self.class_names.keys() >= set(names):
+                raise FudwsError(f"{self.names_file} is missing or damaged. {RESTORE}")
+            names = [self.class_names[code] for code in names]
+        return created.blueprint.model_copy(update={"classes": names})
+
+    def save_class_names(self, names: dict[str, str]) -> None:
+        write_atomically(self.names_file, json.dumps(names, ensure_ascii=False).encode())
+        self.class_names = names
 
     @property
     def era(self) -> str:
@@ -82,11 +115,15 @@ class Workspace:
     @property
     def secret(self) -> bytes:
         """32 bytes that seal notices and sign reports."""
-        return (self.folder / "keys" / "signing.key").read_bytes()
+        path = self.folder / "keys" / "signing.key"
+        if len(secret := path.read_bytes() if path.exists() else b"") != 32:
+            raise FudwsError(f"{path} is missing or damaged. {RESTORE}")
+        return secret
 
     def read_settings(self) -> Settings:
         settings = Settings.read(self.folder / "fudws.toml").changed(self.overrides)
-        for name, value in self.history.created.fixed.items():
+        fixed = Settings().model_dump(include=set(FIXED_AT_INIT)) | self.history.created.fixed
+        for name, value in fixed.items():
             if getattr(settings, name) != value:
                 raise FudwsError(
                     f"{kebab(name)} was fixed at {value!r} by `fudws init`. Put it back in "
@@ -115,7 +152,7 @@ class Workspace:
         path = self.models / f"{model.hash}.safetensors"
         blob = path.read_bytes() if path.exists() else b""
         if hashlib.sha256(blob).hexdigest() != model.hash:
-            raise FudwsError(f"{path} is missing or damaged. Restore the workspace from a backup.")
+            raise FudwsError(f"{path} is missing or damaged. {RESTORE}")
         return blob
 
     def commanding(self, patience: float = 0.5) -> AbstractContextManager[None]:
@@ -131,33 +168,12 @@ class Workspace:
         """Be the one writer, and first finish what a crashed one left."""
         with hold(self.folder / "writer.lock", patience):
             self.refresh()
+            deletions.refuse_unexplained_models(self)
+            if self.read_head() != self.ledger.head:
+                write_atomically(self.head_file, self.ledger.head.encode())
+            deletions.delete_leftovers(self)
             self.finish_deletions()
             yield
 
     def finish_deletions(self) -> None:
-        history = self.history
-        kept = history.kept_hashes
-        for path in self.models.iterdir():
-            if path.stem not in kept:
-                delete(path)
-        if history.deleted_through == history.last_erasure:
-            return
-        if not self.deployed and not self.disposable:
-            for silo in history.erased_silos:
-                self._clear_simulated_leaver(silo)
-        since_last = (m for m in history.models.values() if m.number >= self._oldest_undeleted())
-        gone = sorted({model.hash for model in since_last} - kept)
-        self.record(events.Deleted(erasure=history.last_erasure, models=gone))
-
-    def _oldest_undeleted(self) -> int:
-        last = self.history.erasures.get(self.history.deleted_through)
-        return last.model if last else 0
-
-    def _clear_simulated_leaver(self, silo: str) -> None:
-        folder = self.simulated_folder(silo)
-        if not (folder / "silo.toml").exists():
-            return
-        home = SiloHome(folder)
-        with FileLock(home.lock):
-            for path in (home.pixels, home.models, folder / "images.npz"):
-                delete(path)
+        deletions.finish_deletions(self)

@@ -19,6 +19,18 @@ def trained_once(tmp_path_factory):
 
 
 @pytest.fixture
+def commands_in_this_process(monkeypatch):
+    """Commands hand their operation straight to the ServerApp, and start no SuperLink."""
+    from federations import operate
+
+    def run(workspace, operation, **arguments):
+        operate(workspace, operation, **{k: v for k, v in arguments.items() if v is not None})
+
+    monkeypatch.setattr("fudws_cli.runs.run", run)
+    monkeypatch.setattr("fudws_cli.erasing.run", run)
+
+
+@pytest.fixture
 def trained(trained_once, tmp_path):
     """A workspace of three domains after three rounds. Its data is shared: do not change that."""
     from server_app.workspace import Workspace

@@ -9,7 +9,13 @@ import subprocess
 import time
 from contextlib import contextmanager
 
+import httpx
+import pytest
 from federations import FUDWS
+from flwr.proto.control_pb2 import ListRunsRequest
+from flwr.proto.runtime_pb2 import AcquireTaskRequest
+from flwr.supercore.control import ControlHttpClient
+from flwr.supercore.runtime import RuntimeHttpClient
 
 from fudws_cli.coordinator.commands import add
 from fudws_cli.init import init_deployed
@@ -29,6 +35,15 @@ def eventually(condition):
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.1)
     return result
+
+
+def assert_private(port, ca=None):
+    """Knowing a SuperLink's port, as any user of the machine can, must not be enough to use it."""
+    address = (f"127.0.0.1:{port}", not ca, ca, [])
+    with pytest.raises(httpx.HTTPStatusError, match="401"):
+        ControlHttpClient.from_server_address(*address).ListRuns(ListRunsRequest())
+    with pytest.raises(httpx.HTTPStatusError, match="401"):
+        RuntimeHttpClient.from_server_address(*address).AcquireTask(AcquireTaskRequest())
 
 
 class Deployment:

@@ -1,7 +1,9 @@
 """Tiny federations, and two ways to drive them: in this process, and through the real command."""
 
+import json
 import subprocess
 import sys
+import threading
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,8 +11,11 @@ from types import SimpleNamespace
 import numpy as np
 from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
+from typer.testing import CliRunner
 
 from client_app.app import app as client_app
+from fudws_cli.bundle import bundle_hash
+from fudws_cli.main import app as cli
 from fudws_core.protocol import Task
 from fudws_core.settings import Settings
 from server_app.app import app as server_app
@@ -59,7 +64,8 @@ class LocalGrid:
     def __init__(self, nodes=2, on_reply=lambda task, reply: reply, order=list):
         TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
         self.nodes, self.on_reply, self.order = nodes, on_reply, order
-        self.tasks, self.queue = [], []
+        self.tasks, self.queue, self.sent = [], [], {}
+        self.run, self.one_at_a_time = SimpleNamespace(fab_hash=bundle_hash()), threading.Lock()
 
     def get_nodes(self):
         return [SimpleNamespace(node_id=10 + n, registered_at=n) for n in range(self.nodes)]
@@ -70,17 +76,22 @@ class LocalGrid:
     def push_messages(self, messages):
         for message in messages:
             message.metadata.__dict__["_message_id"] = uuid.uuid4().hex
-        self.queue = self.order(messages)
-        self.sent = {message.metadata.message_id: task_in(message) for message in messages}
-        self.tasks += self.sent.values()
+        sent = {message.metadata.message_id: task_in(message) for message in messages}
+        with self.one_at_a_time:
+            self.queue = self.order(messages)
+            self.sent |= sent
+        self.tasks += sent.values()
 
     def pull_messages(self, ids):
-        while self.queue and self.queue[0].metadata.message_id in ids:
-            message = self.queue.pop(0)
-            node = message.metadata.dst_node_id
-            reply = client_app(message, Context(1, node, self.node_config(node), RecordDict(), {}))
-            if reply := self.on_reply(self.sent[message.metadata.message_id], reply):
-                yield reply
+        replies = []
+        with self.one_at_a_time:
+            while self.queue and self.queue[0].metadata.message_id in ids:
+                message = self.queue.pop(0)
+                node = message.metadata.dst_node_id
+                context = Context(1, node, self.node_config(node), RecordDict(), {})
+                task = self.sent[message.metadata.message_id]
+                replies.append(self.on_reply(task, client_app(message, context)))
+        return [reply for reply in replies if reply]
 
 
 def task_in(message):
@@ -93,6 +104,22 @@ def operate(workspace, operation, grid=None, **arguments):
     config = {**declared_keys(), "operation": operation, "workspace": str(workspace.folder)}
     server_app(grid or LocalGrid(), SimpleNamespace(run_config={**config, **given}))
     return Workspace(workspace.folder)
+
+
+def command(*arguments, code=0):
+    """Run a command in this process. A refusal is raised as its FudwsError."""
+    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    return done.stdout
+
+
+def status(workspace):
+    return json.loads(command("status", workspace.folder, "--json"))
+
+
+def report(workspace):
+    command("report", workspace.folder)
+    return json.loads((workspace.folder / "report" / "report.json").read_text())
 
 
 def fudws(*arguments, fails=False, **options):

@@ -147,7 +147,11 @@ def test_the_cut_is_deeper_before_a_short_recovery(
     if enough_images:
         monkeypatch.setattr(fudws, "has_enough_images", lambda before: True)
     save_model(small_cnn(3), origin := str(tmp_path / "origin.safetensors"))
-    settings = {"weights": origin if pretrained else "", "recovery_epochs": 0.25}
+    settings = {
+        "weights": origin if pretrained else "",
+        "trained_by": "none",
+        "recovery_epochs": 0.25,
+    }
     workspace, grid = operate(make_workspace(tmp_path, **settings), "train"), LocalGrid()
     operate(workspace, "forget", grid, names="west", accept_unverified=True)
     cuts = [job.options for task in grid.tasks for job in task.jobs if "reach" in job.options]
@@ -160,7 +164,9 @@ def test_a_pretrained_model_recovers_longer_only_if_it_must(tmp_path, monkeypatc
     monkeypatch.setattr(Look, "kept_accuracy", kept)
     monkeypatch.setattr(Look, "still_remembers", False)
     save_model(small_cnn(3), origin := str(tmp_path / "origin.safetensors"))
-    workspace = operate(make_workspace(tmp_path, weights=origin, recovery_epochs=0), "train")
+    workspace = operate(
+        make_workspace(tmp_path, weights=origin, trained_by="none", recovery_epochs=0), "train"
+    )
     operate(workspace, "forget", grid := LocalGrid(), names="west", accept_unverified=True)
     options = [job.options for task in grid.tasks for job in task.jobs]
     assert {found["rounds"] for found in options if "rounds" in found} == lengths

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 
+import grpc
 import psutil
 import pytest
-from deployments import eventually
+from deployments import assert_private, eventually
 from federations import FUDWS, ROOT, draw_domain, fudws, make_workspace, operate, write_data
 from PIL import Image
 
@@ -42,6 +44,27 @@ def training(folder, rounds):
         return False
 
     eventually(lambda: not any(map(alive, family)))
+
+
+def assert_no_other_user_can_run_code(family):
+    def port_of(word):
+        (owner,) = (p for p in family if p.is_running() and word in " ".join(p.cmdline()[:4]))
+        return next(line.laddr.port for line in owner.net_connections() if line.status == "LISTEN")
+
+    assert_private(port_of("fudws_cli.guard"))
+    with grpc.insecure_channel(f"127.0.0.1:{port_of('gcs_server')}") as ray:
+        ask = ray.unary_unary("/ray.rpc.NodeInfoGcsService/GetClusterId")
+        with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+            ask(b"", timeout=60)
+
+
+def test_help_version_and_a_timm_model_print_nothing_odd(tmp_path):
+    assert fudws("--version").stdout == f"fudws {version('fudws')}\n"
+    assert "  [required]" in fudws("forget", "--help").stdout
+    options = ["--model", "resnet18", "--image-size", 8]
+    assert (
+        fudws("init", tmp_path / "w", "--data", write_data(tmp_path / "d"), *options).stderr == ""
+    )
 
 
 def test_from_init_to_predict(tmp_path):
@@ -80,6 +103,7 @@ def test_a_running_train_refuses_a_second_takes_up_a_request_and_stays_local(tra
         commands = [" ".join(member.cmdline()) for member in family if member.is_running()]
         assert any("raylet" in command for command in commands)
         assert not any("dashboard/dashboard.py" in command for command in commands)
+        assert_no_other_user_can_run_code(family)
         choices = ["--method", "fudws-paper", "--accept-unverified", "--yes"]
         assert "verdict unverified" in fudws("forget", trained.folder, "west", *choices).stdout
         rounds = status(trained.folder)["rounds"]

@@ -280,8 +280,9 @@ def test_a_killed_comparison_resumes_and_reruns_only_what_changed(data, tmp_path
     for row in study.rows:
         assert resumed.methods[row].measures == expected.methods[row].measures
     assert len(set(resumed.original.measures["membership_auc"].by_seed)) == 2
-    settings = TINY.changed({"paper_prune_threshold": 0.1})
-    compare(study.model_copy(update={"settings": settings}), tmp_path / "out", third)
+    variants = {"tau": {"method": "fudws-paper", "paper-prune-threshold": 0.1}}
+    more = study_of(data, methods=["finetune", "tau"], variants=variants, seeds=2)
+    compare(more, tmp_path / "out", third)
     assert set(trained_by(third)) == {"fudws-paper"}
 
 
@@ -308,37 +309,45 @@ def write_example(folder):
     return folder / "shrink.py"
 
 
-def test_a_method_is_known_by_its_code_but_not_its_comments(tmp_path, monkeypatch):
-    file, digests = write_example(tmp_path), []
+def test_a_method_that_reads_anything_at_all_is_never_stale(data, tmp_path, monkeypatch):
+    code = write_example(tmp_path).read_text()
+    share = tmp_path / "share.txt"
+    (tmp_path / "reader.py").write_text(code.replace("0.5", f"float(open({str(share)!r}).read())"))
     monkeypatch.syspath_prepend(tmp_path)
-    for old, new in (("", ""), ("def silo", "# A remark.\ndef silo"), ("0.5", "0.25")):
-        file.write_text(file.read_text().replace(old, new))
-        fingerprints.syntax.cache_clear()
-        digests.append(fingerprints.method_digest("shrink:METHOD", TINY))
+    study, measures = study_of(data, methods=["reader:METHOD"]), []
+    for text in ("0", "1"):
+        share.write_text(text)
+        grid = LocalGrid()
+        measures.append(compare(study, tmp_path / "out", grid).methods["reader:METHOD"].measures)
+    assert measures[0] != measures[1]
+    assert set(trained_by(grid)) == {"reader:METHOD"}
+
+
+def test_every_setting_and_every_file_of_ours_is_part_of_the_key(monkeypatch):
+    key = fingerprints.training_digest(TINY, ["a", "b"])
+    assert key == fingerprints.training_digest(TINY, ["a", "b"])
+    assert key != fingerprints.training_digest(TINY.changed({"probe_share": 0.3}), ["a", "b"])
+    files = {file for name in fingerprints.PACKAGES for file in (ROOT / name).rglob("*.py")}
+    places = map(fingerprints.place_of, fingerprints.PACKAGES)
+    assert {file for place in places for file in fingerprints.python_files(place)} == files
+
+
+def test_training_is_known_by_what_the_users_factory_really_builds(tmp_path, monkeypatch):
+    gain = tmp_path / "gain.txt"
+    (tmp_path / "own_network.py").write_text(
+        "from torch import nn\n"
+        "def make(classes):\n"
+        "    network = nn.Sequential(nn.Flatten(), nn.Linear(192, classes))\n"
+        f"    gain = float(open({str(gain)!r}).read())\n"
+        "    network.register_forward_hook(lambda *seen: seen[2] * gain)\n"
+        "    return network\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    settings, digests = TINY.changed({"model": "own_network:make"}), []
+    for text in ("1", "1", "2"):
+        gain.write_text(text)
+        digests.append(fingerprints.training_digest(settings, ["a", "b"]))
     assert digests[0] == digests[1] != digests[2]
-
-
-def test_a_methods_code_includes_the_files_beside_it_that_it_imports(tmp_path, monkeypatch):
-    (tmp_path / "main_part.py").write_text("import json, side_part\ndef f(): import late_part")
-    (tmp_path / "side_part.py").write_text("")
-    (tmp_path / "late_part.py").write_text("")
-    monkeypatch.syspath_prepend(tmp_path)
-    assert fingerprints.modules_of("main_part:METHOD") == ["main_part", "side_part", "late_part"]
-    assert "fudws_core.surgery.trim" in fingerprints.modules_of("fudws")
-    assert fingerprints.modules_of("retrain") == ["fudws_core.methods.retrain"]
-
-
-def test_training_is_known_by_the_users_network_and_starting_weights(tmp_path, monkeypatch):
-    code, weights = tmp_path / "own_network.py", tmp_path / "start.safetensors"
-    settings = TINY.changed({"model": "own_network:make", "weights": str(weights)})
-    monkeypatch.syspath_prepend(tmp_path)
-    digests = []
-    for width, content in ((1, b"old"), (1, b"old"), (1, b"new"), (2, b"new")):
-        code.write_text(f"def make(classes): return {width}")
-        weights.write_bytes(content)
-        fingerprints.syntax.cache_clear()
-        digests.append(fingerprints.training_digest(settings))
-    assert digests[0] == digests[1] and len(set(digests)) == 3
 
 
 def test_calling_a_given_split_random_reruns_the_methods(data, tmp_path):

@@ -5,12 +5,23 @@ from types import SimpleNamespace
 
 import pytest
 from deployments import TINY, Deployment
-from federations import CLASSES, DOMAINS, LocalGrid, make_workspace, operate, write_data
+from federations import (
+    CLASSES,
+    DOMAINS,
+    LocalGrid,
+    draw_domain,
+    make_workspace,
+    operate,
+    report,
+    write_data,
+    write_domain,
+)
 
 from client_app.state import SiloState
 from fudws_cli.keys import read_public_key
 from fudws_core.errors import FudwsError
 from server_app.events import Round
+from server_app.requests import submit
 from server_app.status import read_status
 
 
@@ -19,11 +30,15 @@ class FleetGrid(LocalGrid):
 
     def __init__(self, federation, online=DOMAINS, **options):
         super().__init__(**options)
-        self.homes = {10 + DOMAINS.index(silo): federation.home(silo) for silo in online}
+        self.homes = {10 + at: federation.home(silo) for at, silo in enumerate(online)}
 
     def get_nodes(self):
         return [
-            SimpleNamespace(node_id=node, public_key=read_public_key(home.public_key).encode())
+            SimpleNamespace(
+                node_id=node,
+                public_key=read_public_key(home.public_key).encode(),
+                last_activated_at="at the start",
+            )
             for node, home in self.homes.items()
         ]
 
@@ -125,6 +140,45 @@ def test_a_withdrawn_silo_says_so_to_a_task_that_it_cannot_read(federation):
     SiloState(federation.home("west")).withdraw()
     workspace = operate(federation.workspace, "contact", NewerGrid(federation))
     assert read_status(workspace).pending == ["west"]
+
+
+@pytest.mark.parametrize("case", ["unaware", "pending", "asked again", "standby"])
+def test_a_restored_backup_repeats_an_erasure_exactly_and_lists_it_once(federation, tmp_path, case):
+    surgery = {"accept_unverified": True}
+    if case == "pending":
+        submit(federation.workspace, ["west"], **surgery)
+    if case == "standby":
+        run(federation, "prepare", names="west")
+    backup = shutil.copytree(federation.folder, tmp_path / "backup")
+    erased = run(federation, "forget", names="west", method="retrain").history.current
+    shutil.rmtree(federation.folder)
+    backup.rename(federation.folder)
+    if case in ("asked again", "standby"):
+        submit(federation.workspace, ["west"], **surgery)
+    workspace = run(federation, "train", rounds=0)
+    facts = report(workspace)
+    assert [(r["label"], r["standing"]) for r in facts["requests"]] == [("west", "exact")]
+    assert [(e["labels"], e["fell_back_from"]) for e in facts["erasures"]] == [(["west"], None)]
+    assert facts["model"] == erased.hash and "very same images" in facts["not_tested"][0]
+    assert last_round(run(federation, "train", rounds=1)).silos.keys() == {"north", "south"}
+
+
+def test_a_standby_s_removed_images_show_once_a_silo_is_heard_and_stop_an_export(
+    federation, tmp_path
+):
+    run(federation, "prepare", names="west")
+    write_domain(tmp_path / "data" / "north.npz", *(part[:40] for part in draw_domain(0)))
+    workspace = run(federation, "forget", [], names="west")
+    assert workspace.history.forgotten["west"].method == "standby"
+    with pytest.raises(FudwsError, match="from north"):
+        run(federation, "export", out=str(tmp_path / "model.safetensors"))
+    assert report(workspace)["vanished_images"]["north"] > 10
+
+
+def test_a_silo_that_fails_has_not_been_asked_about_its_images(federation, tmp_path):
+    (federation.home("north").state / "trained" / "archived").write_bytes(b"odd")
+    with pytest.raises(FudwsError, match="Cannot ask north"):
+        run(federation, "export", out=str(tmp_path / "model.safetensors"))
 
 
 def test_a_restored_backup_does_not_bring_a_leaver_back(federation, tmp_path):

@@ -2,13 +2,14 @@
 
 import base64
 import hashlib
+import json
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
-from deployments import TINY, deployed, eventually
+from deployments import TINY, assert_private, deployed, eventually
 from federations import CLASSES, fudws, write_data
 from filelock import FileLock
 from flwr.cli.build import build_fab_from_files
@@ -18,6 +19,7 @@ from fudws_cli import bundle as bundles
 from fudws_cli.coordinator.certificates import Certificates
 from fudws_cli.coordinator.deployment import Deployment
 from fudws_cli.coordinator.fleet import fleet_for_command
+from fudws_cli.coordinator.listing import read_listing
 from fudws_cli.processes import free_port
 from fudws_cli.silo.commands import approve
 from fudws_cli.silo.doctor import examine
@@ -56,11 +58,29 @@ def causes(federation, silo):
     return " ".join(line["cause"] for line in federation.log(silo) if line["event"] == "no-reply")
 
 
+def children(federation, silo):
+    family = psutil.Process(federation.processes[silo].pid).children()
+    return sorted((c for c in family if c.status() != "zombie"), key=lambda c: c.create_time())
+
+
+def supernode(federation, silo):
+    return children(federation, silo)[0]
+
+
 def waiting_task(federation, silo):
-    """The silo's task, once there is one. Its first child is its SuperNode."""
-    children = psutil.Process(federation.processes[silo].pid).children()
-    alive = sorted((c for c in children if c.status() != "zombie"), key=lambda c: c.create_time())
-    return alive[1:]
+    """The silo's task, once there is one."""
+    return children(federation, silo)[1:]
+
+
+def contact(federation, tick=lambda: None, bundle=None, **settings):
+    workspace = federation.workspace
+    config = {"operation": "contact", "workspace": str(workspace.folder), **settings}
+    with workspace.commanding(60), fleet_for_command(workspace) as fleet:
+        fleet.follow(fleet.start(bundle or bundles.bundle(), config), tick)
+
+
+def listed(federation, name):
+    return next(silo for silo in read_listing(federation.workspace).silos if silo.name == name)
 
 
 @contextmanager
@@ -130,13 +150,65 @@ def test_only_an_approved_bundle_runs_and_it_is_the_bundle_s_code(federation, mo
     changed = bundles.bundle.__wrapped__()
     approve(hashlib.sha256(changed).hexdigest(), federation.home("north").folder)
     workspace = federation.workspace
-    with workspace.commanding(), fleet_for_command(workspace) as fleet:
-        config = {"operation": "contact", "workspace": str(workspace.folder)}
-        fleet.follow(fleet.start(changed, config))
+    contact(federation, bundle=changed)
     assert (federation.root / "ran").read_text() == "x"
     problems = {silo: contact.problem for silo, contact in read_contacts(workspace).items()}
     assert problems == {"north": None, "south": NOT_APPROVED}
     assert "is not approved" in causes(federation, "south")
+    # Those answers were about another bundle than today's.
+    assert listed(federation, "south").approved is None
+    assert "another release" in wrong(federation.home("south"))["approval"]
+
+
+def test_an_unapproved_bundle_shows_in_the_doctor_the_health_check_and_the_list(federation):
+    south = federation.home("south")
+    approve("ab" * 32, south.folder)
+    approve(folder=south.folder, remove=True)
+    contact(federation)
+    assert wrong(south).keys() == {"approval"} and listed(federation, "south").approved is False
+    eventually(lambda: not south.connected.exists())
+    approve(folder=south.folder)
+    assert wrong(south) == {}
+    eventually(south.connected.exists)
+    contact(federation)
+    assert (listed(federation, "south").approved, listed(federation, "south").online) == (
+        True,
+        True,
+    )
+
+
+def test_the_control_api_and_the_runtime_api_want_the_secret(federation):
+    port = json.loads((federation.folder / "serving.json").read_text())["port"]
+    assert_private(port, Certificates(federation.folder).ca.read_bytes())
+
+
+def test_a_reply_to_a_stopped_run_costs_the_silo_nothing(federation):
+    def stop_once_south_has_it():
+        if waiting_task(federation, "south"):
+            raise InterruptedError
+
+    def dropped():
+        return federation.output("south").count("Ignoring reply")
+
+    starts, before = federation.output("south").count("SuperNode ID"), dropped()
+    with FileLock(federation.home("south").lock), pytest.raises(InterruptedError):
+        contact(federation, stop_once_south_has_it)
+    eventually(lambda: dropped() > before)
+    contact(federation)
+    assert "Failed to store" not in federation.output("south")
+    assert federation.output("south").count("SuperNode ID") == starts
+
+
+def test_a_silo_that_comes_straight_back_keeps_its_place_in_the_round(federation):
+    with stalled_training(federation) as command:
+        done = federation.workspace.history.current.rounds
+        eventually(lambda: waiting_task(federation, "south"))
+        supernode(federation, "south").terminate()
+    eventually(lambda: federation.workspace.history.current.rounds > done)
+    command.kill()
+    command.wait()
+    rounds = [e.event for e in federation.workspace.ledger.entries if e.event.kind == "round"]
+    assert rounds[done].missing == {}
 
 
 def test_a_killed_command_leaves_no_run_and_the_silo_drops_its_round(federation):
@@ -152,7 +224,7 @@ def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
         done = federation.workspace.history.current.rounds
         eventually(lambda: waiting_task(federation, "south"))[0].kill()
         eventually(lambda: federation.workspace.history.current.rounds > done)
-        descendant(command, "coordinator.launch").kill()
+        descendant(command, "fudws_cli.launch").kill()
         assert command.wait() == 1
     assert "ServerApp has died" in federation.output("train")
     workspace = federation.workspace
@@ -164,22 +236,18 @@ def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
 
 
 def test_a_hung_task_is_killed_at_the_deadline(federation):
-    workspace = federation.workspace
-    config = {"operation": "contact", "workspace": str(workspace.folder), "round-deadline": 5}
-
-    def contact():
+    def gave_up():
         """On a busy machine so short-lived a message can expire before the silo pulls it."""
-        with workspace.commanding(), fleet_for_command(workspace) as fleet:
-            fleet.follow(fleet.start(bundles.bundle(), config))
+        contact(federation, **{"round-deadline": 5})
         return "deadline" in causes(federation, "south")
 
     with FileLock(federation.home("south").lock):
-        eventually(contact)
+        eventually(gave_up)
 
 
 def test_serve_replaces_a_killed_superlink(federation):
     with stalled_training(federation) as command:
-        descendant(federation.processes["serve"], "flower-superlink").kill()
+        descendant(federation.processes["serve"], "fudws_cli.guard").kill()
         assert command.wait() == 1
     assert "SuperLink has stopped" in federation.output("train")
     assert train_one_round(federation).silos.keys() == set(SILOS)
@@ -210,3 +278,5 @@ def test_a_withdrawal_is_heard_unasked_and_the_key_goes_last(federation):
     kinds = [entry.event.kind for entry in federation.workspace.ledger.entries]
     assert kinds[-4:] == ["erased", "deleted", "confirmed", "revoked"]
     assert "enrolment" in wrong(south)
+    assert federation.processes["south"].wait(120) == 0
+    assert "has revoked this silo's key" in federation.output("south")

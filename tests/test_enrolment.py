@@ -7,25 +7,18 @@ import pytest
 import yaml
 from cryptography import x509
 from deployments import Deployment as Federation
-from federations import CLASSES, draw_domain, operate, write_domain
-from typer.testing import CliRunner
+from federations import CLASSES, command, draw_domain, operate, write_domain
 
 from fudws_cli.bundle import bundle_hash
 from fudws_cli.coordinator.certificates import Certificates, read_certificate
 from fudws_cli.coordinator.deployment import Deployment
 from fudws_cli.keys import read_public_key
-from fudws_cli.main import app
 from fudws_cli.silo.route import Route
 from fudws_core.addresses import parse_address
 from fudws_core.errors import FudwsError
 from fudws_core.policy import Policy, SiloHome
 from server_app.exports import export
 from server_app.workspace import Workspace, hold, is_held
-
-
-def command(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    return done.stdout
 
 
 def listed(folder):
@@ -96,11 +89,19 @@ def test_a_certificate_is_renewed_only_when_due(federation):
     assert certificates.expiry > datetime.now(UTC) + timedelta(days=300)
 
 
+def test_a_kit_can_reserve_a_gpu(federation):
+    command("silo", "add", federation.folder, "a")
+    kit = federation.folder / "kits" / "a"
+    silo = yaml.safe_load((kit / "compose.gpu.yaml").read_text())["services"]["silo"]
+    assert silo["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert "compose.gpu.yaml" in (kit / "README.md").read_text()
+
+
 def test_a_kit_holds_no_secret_and_enrols_nobody(federation):
     command("silo", "add", federation.folder, "st {mary}'s", "--domain", "north")
     kit = federation.folder / "kits" / "st {mary}'s"
     files = {path.name: path.read_text() for path in kit.iterdir() if path.is_file()}
-    assert files.keys() == {"README.md", "compose.yaml", "ca.crt", "silo.toml"}
+    assert files.keys() == {"README.md", "compose.yaml", "compose.gpu.yaml", "ca.crt", "silo.toml"}
     assert not any("PRIVATE" in text for text in files.values())
     assert bundle_hash() in files["README.md"] and federation.address in files["silo.toml"]
     assert "ports" not in yaml.safe_load(files["compose.yaml"])["services"]["silo"]
@@ -187,7 +188,7 @@ def test_a_simulated_silo_joins_and_withdraws(trained, tmp_path):
     home = trained.simulated_home("east")
     assert home.pixels.exists()
     assert "NOT forgotten" in command("withdraw", "--silo", home.folder)
-    assert not home.pixels.exists()
+    assert not home.pixels.exists() and listed(trained.folder)["east"]["state"] == "leaving"
     assert "east" in operate(trained, "train", rounds=0).history.forgotten
     with pytest.raises(FudwsError, match="simulated"):
         command("serve", trained.folder)
@@ -198,8 +199,8 @@ def test_a_silo_that_has_lost_its_state_can_verify_on_its_images(trained, tmp_pa
     home = SiloHome.create(tmp_path / "kit", Policy(images="images"))
     arguments = ["verify", model, "--data", trained.simulated_home("west").images, "--json"]
     monkeypatch.setenv("FUDWS_SILO", str(home.folder))
-    assert "Without the silo's state" in json.loads(command(*arguments))["assumptions"][0]
+    assert "Without the silo's state" in json.loads(command(*arguments, code=4))["assumptions"][0]
     with pytest.raises(FudwsError, match="no record of training"):
         command(*arguments, "--silo", home.folder)
     monkeypatch.setenv("FUDWS_SILO", str(trained.simulated_folder("west")))
-    assert json.loads(command(*arguments))["assumptions"] == []
+    assert json.loads(command(*arguments, code=4))["assumptions"] == []

@@ -15,11 +15,10 @@ from federations import (
     write_domain,
 )
 
-from fudws_cli.erasing import finish_without_flower
-from fudws_cli.recount import recount_vanished
+from fudws_cli.local_silos import recount
 from fudws_core.errors import FudwsError
+from fudws_core.silo_images import scan_silo
 from server_app import events
-from server_app.enrolment import read_into_home
 from server_app.requests import submit
 from server_app.status import read_status
 from server_app.workspace import Workspace
@@ -120,7 +119,7 @@ def test_several_silos_a_domain_and_several_requests(tmp_path):
     workspace = operate(workspace, "forget", names="west, south-1", accept_unverified=True)
     assert workspace.history.remaining == ["north-1", "north-2", "south-2"]
     assert read_status(workspace).contributors == ["north", "south"]
-    assert not list(workspace.folder.glob("silos/west*/images.npz"))
+    assert not list(workspace.folder.glob("silos/west*/**/*.rgb"))
     assert verdicts(workspace) == dict.fromkeys(["west", "south-1"], ("fudws", "unverified"))
     workspace = operate(workspace, "forget", names="south", method="retrain")
     assert verdicts(workspace) == dict.fromkeys(["west", "south-1", "south"], ("retrain", "exact"))
@@ -131,7 +130,7 @@ def test_a_share_of_a_domain_knows_its_patients(tmp_path):
     patients = np.arange(60) // 5
     np.savez(data / "north.npz", images=images, labels=labels, classes=CLASSES, patients=patients)
     workspace = make_workspace(tmp_path, data, silos_per_domain=2)
-    share = read_into_home(workspace, workspace.simulated_home("north-1"))
+    share = scan_silo(workspace.simulated_home("north-1"), workspace.blueprint).table
     assert (len(share.ids), len(set(share.groups))) == (30, 6)
 
 
@@ -173,7 +172,7 @@ def test_an_untrained_model_has_nothing_to_forget(tmp_path):
 def test_vanished_images_are_reported_until_a_retraining(tmp_path):
     workspace = operate(make_workspace(tmp_path), "train")
     remove_some_of_north(tmp_path)
-    at_once = recount_vanished(workspace)
+    at_once = read_status(recount(Workspace(workspace.folder))).vanished_images
     workspace = operate(workspace, "evaluate")
     assert read_status(workspace).vanished_images == at_once
     assert 10 < at_once["north"] <= 20
@@ -232,14 +231,6 @@ def test_a_stopped_retraining_starts_again_if_more_images_vanish(tmp_path):
         operate(workspace, "forget", LocalGrid(on_reply=fail_in_round_two), method="retrain")
     remove_some_of_north(tmp_path)
     assert read_status(operate(workspace, "forget", method="retrain")).vanished_images == {}
-
-
-def test_a_standby_does_not_hide_vanished_images(tmp_path):
-    workspace = operate(operate(make_workspace(tmp_path), "train"), "prepare", names="west")
-    remove_some_of_north(tmp_path)
-    submit(workspace := operate(workspace, "evaluate"), ["west"])
-    assert finish_without_flower(workspace)
-    assert read_status(workspace).vanished_images["north"] > 10
 
 
 def test_an_export_cannot_be_an_origin(trained, tmp_path):

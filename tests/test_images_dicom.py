@@ -1,12 +1,15 @@
 """DICOM, on the files that ship with pydicom and on variations of one of them."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
+from federations import fudws
 from pydicom.data import get_testdata_file
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
@@ -149,6 +152,37 @@ def test_pixels_too_large_to_read_with_the_header(tmp_path, syntax):
     dataset.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
     dataset.save_as(path)
     assert (grey(path) == 255).all()
+
+
+def write_jpeg_lossless(path, values):
+    dataset = pydicom.dcmread(write_dicom(path, values))
+    frame = imagecodecs.jpeg8_encode(values.astype(np.uint16), lossless=True, bitspersample=12)
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLosslessSV1
+    dataset.PixelData = pydicom.encaps.encapsulate([bytes(frame)])
+    dataset["PixelData"].VR = "OB"
+    dataset.save_as(path)
+    return path
+
+
+def test_12_bit_jpeg_lossless(tmp_path):
+    plain = write_dicom(tmp_path / "a", RAMP * 16)
+    assert (grey(write_jpeg_lossless(tmp_path / "b", RAMP * 16)) == grey(plain)).all()
+
+
+@pytest.mark.parametrize(
+    "name", ["SC_rgb_jpeg_gdcm", "MR_small_jpeg_ls_lossless", "MR_small_jp2klossless"]
+)
+def test_damaged_compressed_files_are_problems_and_end_no_process(tmp_path, name):
+    whole, random = sample(name).read_bytes(), np.random.default_rng(0)
+    pixels = whole.rindex(b"\xe0\x7f\x10\x00")
+    (tmp_path / "scans").mkdir()
+    for number in range(400):
+        content = np.frombuffer(whole, np.uint8).copy()
+        content[pixels + 20 + random.integers(0, 100, 3)] = random.integers(0, 256, 3)
+        (tmp_path / "scans" / f"{number}.dcm").write_bytes(content.tobytes())
+    checked = fudws("check", tmp_path, "--json", fails=True)
+    found = json.loads(checked.stdout)
+    assert found["problems"] and found["images"] + len(found["problems"]) == 400
 
 
 def test_huge_images_are_refused(tmp_path):

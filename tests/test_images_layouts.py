@@ -2,6 +2,7 @@
 
 import json
 import os
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -315,3 +316,18 @@ def test_public_data(tmp_path, data, domain, count, groups):
     images = load_images(source, tmp_path, class_names(source), 16, 0)
     assert (len(images.ids), len(set(images.groups))) == (count, groups)
     assert 0.17 < images.held_out.mean() < 0.23
+
+
+def test_a_fortran_ordered_archive_is_read_in_parts_too(tmp_path, monkeypatch):
+    images = np.random.default_rng(0).integers(0, 256, (403, 100, 90, 3), np.uint8)
+    for order in "CF":
+        arrays = {"images": np.array(images, order=order), "labels": np.arange(403) % 2}
+        np.savez(tmp_path / f"{order}.npz", **arrays, classes=["a", "b"])
+    expected = load_images(str(tmp_path / "C.npz"), str(tmp_path / "c"), ["a", "b"], 4, 0)
+    for name in ("PASS_BYTES", "READ_BYTES"):
+        monkeypatch.setattr(f"fudws_core.images.archive.{name}", 2**20, raising=False)
+    tracemalloc.start()
+    found = load_images(tmp_path / "F.npz", tmp_path / "f", ["a", "b"], 4, 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.8 * images.nbytes and np.array_equal(found.ids, expected.ids)

@@ -120,6 +120,23 @@ def test_a_method_resumes_to_the_same_model(name, copy, tmp_path):
     assert forget(copy, name).history.current.hash == expected
 
 
+def test_fedsalun_weighs_classes_in_its_mask_and_in_its_masked_rounds(copy, tmp_path):
+    def mask_and_next_model(name, **settings):
+        folder = shutil.copytree(copy, tmp_path / name)
+        return [
+            weights["0.weight"] for weights in forget(folder, "fedsalun", **settings).made()[:2]
+        ]
+
+    balanced = {"class_weights": "balanced"}
+    assert not torch.equal(mask_and_next_model("a")[0], mask_and_next_model("b", **balanced)[0])
+    everything = {"fedsalun_share": 1.0}
+    plain, weighed = (
+        mask_and_next_model("c", **everything),
+        mask_and_next_model("d", **everything, **balanced),
+    )
+    assert torch.equal(plain[0], weighed[0]) and not torch.equal(plain[1], weighed[1])
+
+
 def test_not_negates_only_the_first_weight(copy):
     workspace = forget(copy, "not")
     assert_close(

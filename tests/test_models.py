@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import safetensors.torch
+import timm
 import torch
 from federations import CLASSES, draw_domain, make_workspace, operate, write_data, write_domain
 from PIL import Image
@@ -18,9 +19,11 @@ from fudws_core.exported import load_export
 from fudws_core.models.build import build_model
 from fudws_core.models.cnn import digit_cnn
 from fudws_core.models.norm import batch_norms
-from fudws_core.models.origin import create_origin
+from fudws_core.models.origin import create_origin, own_image_size
 from fudws_core.prediction import predict
+from fudws_core.recipe import choose_device
 from fudws_core.settings import Settings
+from fudws_core.silo_images import scan_silo
 from fudws_core.surgery import channels_to_keep, saliency, trim
 from fudws_core.surgery.layers import find_layers, keys_outside
 from fudws_core.weights import unpack, weights_of
@@ -96,7 +99,9 @@ def test_weights_from_a_file_are_kept_and_get_a_new_head(tmp_path, name):
     settings = Settings(model=name, image_size=32, norm="batch", seed=3)
     _, published = create_origin(settings, [str(n) for n in range(1000)])
     safetensors.torch.save_file(published, tmp_path / "w.safetensors")
-    settings = Settings(model=name, image_size=32, weights=str(tmp_path / "w.safetensors"))
+    settings = Settings(
+        model=name, image_size=32, weights=str(tmp_path / "w.safetensors"), trained_by="none"
+    )
     blueprint, origin = create_origin(settings, CLASSES)
     *body, head_weight, head_bias = origin
     assert all(torch.equal(origin[key], published[key]) for key in body)
@@ -110,6 +115,8 @@ def test_weights_from_a_file_are_kept_and_get_a_new_head(tmp_path, name):
         ({"model": "missing:factory"}, "Cannot import"),
         ({"model": "torch.nn:Identity"}, "N x 3 logits"),
         ({"model": "vgg16", "image_size": 8}, "on 8 x 8 images"),
+        ({"model": "vit", "image_size": 40}, "last 8 rows and columns. Give --image-size 32 or 48"),
+        ({"model": "convnext_atto", "image_size": 34}, "--image-size 32 or 36"),
         ({"pretrained": True}, "no public weights"),
         ({"weights": "model.pth"}, ".safetensors"),
     ],
@@ -122,7 +129,7 @@ def test_an_unusable_model_is_refused_before_training(settings, message):
 @pytest.mark.parametrize("name", ["small-cnn", "test_vit"])
 def test_both_exports_predict_what_the_workspace_s_model_does(tmp_path, name):
     workspace = operate(make_workspace(tmp_path, model=name, image_size=16, rounds=1), "train")
-    own = build_model(workspace.history.created.blueprint)
+    own = build_model(workspace.blueprint)
     own.load_state_dict(unpack(workspace.load(workspace.history.current)))
     pixels = draw_domain(7, count=5, size=16)[0]
     (tmp_path / "new").mkdir()
@@ -142,6 +149,63 @@ def test_both_exports_predict_what_the_workspace_s_model_does(tmp_path, name):
         "assert 'fudws_core' not in sys.modules and 'timm' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", alone, tmp_path / "model.pt2"], check=True)
+
+
+def test_a_timm_tag_brings_its_own_size_and_interpolation(tmp_path):
+    name = "test_vit.r160_in1k"
+    assert (own_image_size("resnet50.a1_in1k"), own_image_size("resnet50.tv2_in1k")) == (224, 176)
+    safetensors.torch.save_file(
+        timm.create_model(name).state_dict(), file := tmp_path / "w.safetensors"
+    )
+    workspace = make_workspace(
+        tmp_path, model=name, weights=str(file), trained_by="none", image_size=16, rounds=1
+    )
+    image = Image.fromarray(draw_domain(0)[0][0])
+    expected = np.asarray(image.resize((16, 16), Image.Resampling.BICUBIC))
+    pixels = scan_silo(workspace.simulated_home("north"), workspace.blueprint).pixels
+    assert (pixels == expected).all(axis=(1, 2, 3)).any()
+    operate(operate(workspace, "train"), "export", out=str(out := tmp_path / "model.safetensors"))
+    image.save(tmp_path / "new.png")
+    logits = load_export(out)[0](torch.tensor(expected).permute(2, 0, 1)[None])
+    (found,) = predict(str(out), str(tmp_path / "new.png"))
+    assert list(found.probabilities.values()) == pytest.approx(
+        logits.softmax(1)[0].tolist(), abs=1e-6
+    )
+
+
+def test_a_factory_s_input_is_scaled_as_its_user_says():
+    settings = Settings().changed({"model": "test_models:Unusual", "mean": "0,0.5,1", "std": 0.5})
+    model, seen = build_model(create_origin(settings.changed({"image_size": 8}), CLASSES)[0]), []
+    model.grouped.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model(torch.full((1, 3, 8, 8), 255, dtype=torch.uint8))
+    assert seen[0][0, :, 0, 0].tolist() == pytest.approx([2, 1, 0], abs=1e-6)
+
+
+def test_a_per_silo_export_gives_no_answer_without_a_site_s_statistics(tmp_path):
+    workspace = operate(make_workspace(tmp_path, norm="per-silo", batch_size=8), "train")
+    operate(workspace, "export", out=str(file := tmp_path / "model.safetensors"))
+    (site := tmp_path / "site").mkdir()
+    images, labels = draw_domain(7, count=30)
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(site / f"{number:02}.png")
+    with pytest.raises(FudwsError, match="--statistics-from"):
+        predict(file, [site])
+    with pytest.raises(FudwsError, match="--statistics-from"):
+        load_export(str(file))[0](torch.zeros(2, 3, 8, 8))
+    found = [CLASSES.index(result.label) for result in predict(file, [site], str(site))]
+    assert (found == labels).mean() > 0.9
+
+
+def test_a_gpu_whose_driver_is_too_old_gives_way_to_the_cpu(monkeypatch):
+    def too_old(*_, **__):
+        raise RuntimeError("The NVIDIA driver on your system is too old.\nSee more.")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch, "ones", too_old)
+    assert choose_device(Settings()).type == "cpu"
+    with pytest.raises(FudwsError, match='too old. Set device = "auto"'):
+        choose_device(Settings(device="cuda"))
 
 
 def test_a_trained_model_cannot_become_an_origin(trained):

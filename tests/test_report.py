@@ -145,7 +145,7 @@ def commit_surgery(workspace, name, **choices):
     step["silos"] = {"north": part.model_copy(update={"scores": None})}
     new = workspace.record(events.Round(**step, hash=old.hash, lineage=old.lineage, method="fudws"))
     looks = [Look.of(scores(0.7), scores(auc), 0.03) for auc in (0.6, 0.505)]
-    erasure.commit(workspace, work, number, Outcome(history.models[new], looks))
+    erasure.commit(workspace, work, number, work.method, Outcome(history.models[new], looks))
 
 
 def test_a_passed_surgery_shows_its_tests_absences_and_outstanding_deletions(trained):

@@ -35,7 +35,12 @@ def run(*arguments, code=0, **options):
 
 
 def verify(*arguments, code=0):
-    return json.loads(run("verify", *arguments, "--json", "--trust-code", code=code))
+    arguments = ["verify", *map(str, arguments), "--json", "--trust-code"]
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    result = json.loads(done.stdout)
+    assert done.exit_code == {"passed": 0, "failed": 3, "unverified": 4}[result["verdict"]]
+    assert (done.exit_code == 3) == (code == 3)
+    return result
 
 
 @pytest.fixture(scope="module")
@@ -154,7 +159,7 @@ def test_a_model_that_gives_nan_is_an_error(case, deployed, tmp_path):
 def test_a_tiny_silo_is_unverified(tmp_path, norm):
     workspace = operate(make_workspace(tmp_path, norm=norm, rounds=1), "train")
     export(workspace, model := tmp_path / "model.safetensors")
-    printed = run("verify", model, "--silo", workspace.simulated_home("west").folder)
+    printed = run("verify", model, "--silo", workspace.simulated_home("west").folder, code=4)
     assert "Verdict: unverified" in printed and "too few patients" in printed
 
 
@@ -207,7 +212,7 @@ def test_check_counts_images_that_are_gone_and_remain_in_the_model(tmp_path, mon
     images, labels = draw_domain(2)
     write_domain(data, images[:30], labels[:30])
     workspace = operate(workspace, "train", rounds=1)
-    gone = workspace.history.vanished["west"]
+    gone = workspace.history.removed_from(workspace.history.current)["west"]
     assert vanished(data, env={"FUDWS_SILO": str(home)}) == gone > 0
     monkeypatch.chdir(home)
     assert "fudws retrain WORKSPACE" in run("check", data)

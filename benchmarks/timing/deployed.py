@@ -28,8 +28,8 @@ def run_stock_deployment(federation: Deployment, data: Path) -> Run:
         "--enable-supernode-auth",
     ]
     with ExitStack() as stack:
-        log = stack.enter_context((federation.root / "peer.log").open("wb"))
-        link = stack.enter_context(own_superlink(arguments, log, certificates.ca.read_bytes()))
+        log = federation.root / "peer.log"
+        link = stack.enter_context(own_superlink(arguments, log, certificates.ca))
         for index, (name, silo) in enumerate(federation.workspace.history.silos.items()):
             link.api.RegisterNode(RegisterNodeRequest(public_key=silo.public_key.encode()))
             command = [
@@ -40,8 +40,8 @@ def run_stock_deployment(federation: Deployment, data: Path) -> Run:
                 f"--port={free_port()}",
                 f"--node-config=partition-id={index}",
             ]
-            home = str(federation.root / f"stock-{name}")
-            environment = flower_environment(FLWR_HOME=home, OMP_NUM_THREADS="1")
+            home = federation.root / f"stock-{name}"
+            environment = flower_environment(FLWR_HOME=str(home), OMP_NUM_THREADS="1")
             stack.enter_context(child(command, environment, DEVNULL, home))
         return run_peer(link, federation.folder, data, ROUNDS)
 

@@ -71,7 +71,7 @@ def add(
     if workspace.deployed and data:
         raise FudwsError("A deployed silo says itself where its images are. Leave out --data.")
     if not workspace.deployed and (public_key or out or not data):
-        raise FudwsError("A simulated silo needs --data, and has no key or kit.")
+        raise FudwsError("A simulated silo has no key or kit. Give --data, and leave those out.")
     if out and out.exists() and any(out.iterdir()) and not (out / "silo.toml").exists():
         raise FudwsError(f"{out} holds other files. Give the kit a folder of its own.")
     key = public_key and read_public_key(public_key)

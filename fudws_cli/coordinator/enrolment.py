@@ -4,6 +4,7 @@ from pydantic import TypeAdapter
 
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
+from fudws_core.protocol import read_json
 from server_app import events
 from server_app.enrolment import check_new_silo
 from server_app.workspace import Workspace
@@ -14,7 +15,8 @@ INVITATIONS = TypeAdapter(dict[str, str])
 def invited(workspace: Workspace) -> dict[str, str]:
     """Silo -> domain, for those that have a kit and no key. They count toward no quorum."""
     path = workspace.folder / "invited.json"
-    everyone = INVITATIONS.validate_json(path.read_bytes()) if path.exists() else {}
+    remedy = "Delete it, and give --domain again when you enrol each silo's key."
+    everyone = read_json(path, dict[str, str], remedy) if path.exists() else {}
     return {silo: everyone[silo] for silo in sorted(everyone.keys() - workspace.history.silos)}
 
 

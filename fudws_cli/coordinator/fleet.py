@@ -1,14 +1,7 @@
-"""The SuperLink that silos dial: that of `fudws serve`, or one that lasts for a command.
+"""The SuperLink that silos dial: that of `fudws serve`, or one that lasts for a command."""
 
-It runs no app itself. Whoever starts a run also runs its ServerApp, as a child that cannot outlive
-them, so a killed command leaves nothing that holds the workspace.
-"""
-
-import secrets
 import socket
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -23,12 +16,9 @@ from flwr.proto.control_pb2 import (
 
 from fudws_cli.coordinator.certificates import Certificates
 from fudws_cli.coordinator.deployment import Deployment
-from fudws_cli.processes import child, flower_environment
-from fudws_cli.superlink import LINK_STOPPED, Link, own_superlink
+from fudws_cli.superlink import LINK_STOPPED, Access, Link, own_superlink
 from fudws_core.addresses import Address
 from fudws_core.errors import FudwsError
-from fudws_core.files import write_atomically
-from fudws_core.protocol import Record
 from server_app import events
 from server_app.workspace import Busy, Workspace, hold, is_held
 
@@ -36,13 +26,6 @@ from server_app.workspace import Busy, Workspace, hold, is_held
 TURN_PATIENCE = 150
 # There is one run at a time, so any that was left behind is among the latest.
 LATEST_RUNS = 3
-
-
-class Access(Record):
-    """What a command needs to use a SuperLink."""
-
-    port: int
-    secret: str
 
 
 def access_file(workspace: Workspace) -> Path:
@@ -62,14 +45,13 @@ class Fleet(Link):
     """Whoever uses it has the `turn`."""
 
     def __init__(self, workspace: Workspace, access: Access) -> None:
-        self.workspace, self.access = workspace, access
-        self.ca = Certificates(workspace.folder).ca
-        self.log = workspace.folder / "flower.log"
-        super().__init__(access.port, self.ca.read_bytes())
+        self.workspace = workspace
+        super().__init__(access, workspace.folder / "flower.log", Certificates(workspace.folder).ca)
 
-    def online(self) -> set[int]:
+    def online(self) -> dict[str, str]:
+        """The key of each silo that is connected -> when it connected."""
         nodes = self.api.ListNodes(ListNodesRequest()).nodes_info
-        return {node.node_id for node in nodes if node.status == "online"}
+        return {n.public_key.decode(): n.last_activated_at for n in nodes if n.status == "online"}
 
     def tidy(self) -> None:
         """End the runs of killed commands, and bring the keys in step with the ledger."""
@@ -101,15 +83,6 @@ class Fleet(Link):
                     workspace.record(events.Revoked(silo=silo))
             self._register_keys()
 
-    def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
-        with tempfile.TemporaryDirectory(prefix="fudws-") as home, self.log.open("wb") as log:
-            # A file, as every user of the machine can read a command line.
-            write_atomically(secret := Path(home) / "secret", self.access.secret.encode())
-            command = [sys.executable, "-P", "-m", "fudws_cli.coordinator.launch"]
-            command += map(str, (run, self.port, secret, self.ca))
-            with child(command, flower_environment(FLWR_HOME=home), log, home) as server_app:
-                self.wait_for(run, tick, lambda: server_app.poll() is None)
-
 
 def check_port_is_free(address: Address) -> None:
     """gRPC would share a port that another SuperLink holds."""
@@ -128,24 +101,18 @@ def own_fleet(workspace: Workspace) -> Iterator[Fleet]:
     deployment, certificates = Deployment.of(workspace), Certificates(workspace.folder)
     certificates.renew_if_due(deployment.dialled)
     check_port_is_free(deployment.bound)
-    secret, ca = secrets.token_hex(), certificates.ca.read_bytes()
-    with (
-        tempfile.NamedTemporaryFile("w", dir=certificates.ca.parent, prefix=".") as secret_file,
-        (workspace.folder / "superlink.log").open("wb") as log,
-    ):
-        print(secret, end="", file=secret_file, flush=True)
-        arguments = [
-            f"--fleet-api-address={deployment.bound}",
-            f"--ssl-ca-certfile={certificates.ca}",
-            f"--ssl-certfile={certificates.server}",
-            f"--ssl-keyfile={certificates.server}",
-            "--enable-supernode-auth",
-            "--isolation=process",
-            f"--superexec-auth-secret-file={secret_file.name}",
-        ]
-        with own_superlink(arguments, log, ca) as link:
-            secret_file.close()
-            yield Fleet(workspace, Access(port=link.port, secret=secret))
+    arguments = [
+        f"--fleet-api-address={deployment.bound}",
+        f"--ssl-ca-certfile={certificates.ca}",
+        f"--ssl-certfile={certificates.server}",
+        f"--ssl-keyfile={certificates.server}",
+        "--enable-supernode-auth",
+    ]
+    with own_superlink(arguments, workspace.folder / "flower.log", certificates.ca) as link:
+        fleet = Fleet(workspace, link.access)
+        # At once, or a silo that dials would hear that its key is unknown.
+        fleet.tidy()
+        yield fleet
 
 
 def served_fleet(workspace: Workspace) -> Fleet | None:

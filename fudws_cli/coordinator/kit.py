@@ -20,9 +20,9 @@ def write_kit(workspace: Workspace, silo: str, folder: Path) -> None:
         "address": address,
         "version": version("fudws"),
         "bundle": bundle_hash(),
-        "classes": ", ".join(workspace.history.created.blueprint.classes),
+        "classes": ", ".join(workspace.blueprint.classes),
     }
-    for name in ("README.md", "compose.yaml"):
+    for name in ("README.md", "compose.yaml", "compose.gpu.yaml"):
         text = (TEMPLATES / name).read_text(encoding="utf-8")
         write_atomically(folder / name, text.format(**facts).encode())
     write_atomically(folder / "ca.crt", Certificates(workspace.folder).ca.read_bytes())

@@ -15,10 +15,13 @@ from fudws_cli.coordinator.fleet import Fleet, access_file, own_fleet, serving, 
 from fudws_cli.terminal import say
 from fudws_core.errors import FudwsError, explain
 from fudws_core.files import delete, write_atomically
+from server_app.contacts import read_contacts
 from server_app.requests import unfinished
 from server_app.workspace import Busy, Workspace, is_held
 
 TICK_SECONDS = 1
+# A silo with a problem is asked more often, so that `silo list` soon shows its cure.
+TROUBLE_SECONDS = 30
 
 
 class GiveWay(Exception):
@@ -34,14 +37,16 @@ class Service:
         self.workspace, self.contact_every = workspace, contact_every
         self.certificates = Certificates(workspace.folder)
         self.last_contact = -math.inf
-        # Nodes and the latest erasure, as they were at the last contact.
-        self.asked: set[tuple[int, int]] = set()
+        # Connections and the latest erasure, as they were at the last contact.
+        self.asked: set[tuple[tuple[str, str], int]] = set()
         self.announced: set[str] = set()
         self.complaint = ""
 
     def run(self) -> NoReturn:
         if is_held(serving(self.workspace, 2)):
-            raise FudwsError(f"`fudws serve` is running on {self.workspace.folder} already.")
+            raise FudwsError(
+                f"`fudws serve` is running on {self.workspace.folder} already. Stop that one first."
+            )
         with serving(self.workspace, 2):
             while True:
                 self.run_superlink()
@@ -102,8 +107,14 @@ class Service:
     def contact_if_due(self, fleet: Fleet) -> None:
         """Regularly, and at once when a silo returns or an erasure awaits confirmation."""
         history = self.workspace.history
-        online = {(node, history.last_erasure) for node in fleet.online()}
-        overdue = time.monotonic() - self.last_contact > self.contact_every
+        connected = fleet.online()
+        online = {(connection, history.last_erasure) for connection in connected.items()}
+        trouble = any(
+            contact.problem and contact.key in connected and silo in history.remaining
+            for silo, contact in read_contacts(self.workspace).items()
+        )
+        every = min(self.contact_every, TROUBLE_SECONDS if trouble else math.inf)
+        overdue = time.monotonic() - self.last_contact > every
         self.asked &= online
         if online and (overdue or online - self.asked):
             before = self.asked, self.last_contact

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from fudws_cli.reporting.erasures import erasure_facts
-from fudws_cli.reporting.facts import Copy, Purpose, Report, RequestFacts, StoredModel
+from fudws_cli.reporting.facts import Copy, Origin, Purpose, Report, RequestFacts, StoredModel
 from fudws_cli.reporting.signing import fingerprint_of, signing_key
 from fudws_cli.reporting.timeline import Timeline, label_of, select
 from fudws_cli.reporting.work import work_until
 from fudws_core.audit.verdict import MEANINGS
 from server_app import events
-from server_app.history import STANDBY
+from server_app.history import STANDBY, History
 from server_app.requests import unfinished
 from server_app.workspace import Workspace
 
@@ -25,13 +25,30 @@ NOT_TESTED = [
     "After an erasure that is not exact: anything but memorised images. General knowledge of the "
     "leaver's domain, planted behaviour such as a backdoor, and stronger attacks were not tested, "
     "nor whether further training brings anything back.",
-    "Whether other silos hold the same patients or images, or the origin's public weights learned "
-    "from them. Even an exact erasure removes only what came through the leaver.",
+    "Whether other silos hold other images of the same patients, or altered copies of the "
+    "leaver's, or the origin's weights learned from them. Even an exact erasure removes only "
+    "what came through the leaver.",
     "Whether the silos' figures and confirmations are true. They are the silos' own word.",
     "Backups and snapshots, and whether deleted files can be recovered from a disk.",
-    "A withdrawal that a silo has made and that has not reached the coordinator yet.",
+    "A withdrawal, or a removal of images, of which the coordinator has not heard yet.",
     "Whether any legal duty is met. This report states what was done and measured.",
 ]
+
+
+SAME_IMAGES_UNSEEN = (
+    "Whether another silo, old or new, holds the very same images as the leaver. The coordinator "
+    "of a deployed federation cannot see that. If one does, they are still in the model."
+)
+
+
+def origin_of(history: History) -> Origin:
+    fixed, declared = history.created.fixed, history.declared
+    from_factory = ":" in fixed["model"] and (declared or history.created.blueprint.pretrained)
+    kinds = {"file": fixed["weights"], "public": fixed["pretrained"], "factory": from_factory}
+    weights = next((kind for kind, applies in kinds.items() if applies), "random")
+    return Origin.model_validate(
+        {"weights": weights, "trained_by": declared and declared.trained_by}
+    )
 
 
 def purpose_of(track: str) -> Purpose:
@@ -46,13 +63,15 @@ def models_touched(timeline: Timeline, request: events.Request) -> list[StoredMo
     return [
         StoredModel(
             entry=entry.number,
-            hash=step.hash,
+            hash=digest,
             time=entry.time,
             purpose=purpose_of(step.track),
-            state="held" if step.hash in held else "deleted" if step.hash in gone else "superseded",
+            state="held" if digest in held else "deleted" if digest in gone else "superseded",
         )
         for entry, step in select(timeline.entries, events.Round)
-        if timeline.touched(request, timeline.history.models[entry.number])
+        if timeline.touched(request, model := timeline.history.models[entry.number])
+        # A model that lost a class has had two.
+        for digest in dict.fromkeys([step.hash, model.hash])
     ]
 
 
@@ -70,6 +89,7 @@ def request_facts(timeline: Timeline, request: events.Request) -> RequestFacts:
         method_asked=request.method,
         accept_unverified=request.accept_unverified,
         allow_missing=request.allow_missing,
+        keep_classes=request.keep_classes,
         erasure=timeline.erasure_of(request),
         standing=timeline.standing(request),
         made_exact_by=timeline.made_exact_by(request),
@@ -122,15 +142,17 @@ def build_report(workspace: Workspace) -> Report:
         created=timeline.time(0),
         deployed=history.created.deployed,
         architecture=history.created.blueprint.model,
+        origin=origin_of(history),
         model=history.current.hash,
         rounds=history.current.rounds,
         remaining_silos=sorted(history.silos.keys() - leavers),
         requests=[request_facts(timeline, request) for request in requests],
         erasures=[erasure_facts(timeline, number) for number in history.erasures],
         since_last_erasure=work_until(timeline, length),
-        vanished_images={s: n for s, n in history.vanished.items() if n and s not in leavers},
+        vanished_images=workspace.history.removed_from(history.current),
+        archived_images=workspace.history.removed_from(history.current, archived=True),
         outside_copies=list(outside_copies(timeline, requests)),
         meanings=STANDINGS,
-        not_tested=NOT_TESTED,
+        not_tested=[SAME_IMAGES_UNSEEN, *NOT_TESTED] if history.created.deployed else NOT_TESTED,
         ledger=[json.loads(line) for line in lines],
     )

@@ -38,7 +38,7 @@ def read_signed(path: Path) -> Checked:
     fingerprint = signer_of(content, JSON_ENDING if is_json else HTML_ENDING)
     try:
         stated = json.loads(content if is_json else DATA.findall(content)[0])
-        if stated["format"] != FORMAT:
+        if stated["format"] > FORMAT:
             raise FudwsError(f"{path} is from a newer fudws. Upgrade fudws to check it.")
         if stated["key_fingerprint"] != fingerprint:
             raise FudwsError("The report names one key and is signed by another. Do not trust it.")
@@ -78,11 +78,12 @@ def confirm_standings(stated: dict[str, Any], timeline: Timeline) -> list[tuple[
 def confirm_key(checked: Checked, given: str) -> None:
     expected = re.sub(r"[\s:]", "", given).lower()
     if not re.fullmatch(r"[0-9a-f]{64}", expected):
-        raise FudwsError("--key takes the whole fingerprint: 64 digits and letters from a to f.")
+        raise FudwsError("Give --key the whole fingerprint: 64 digits and letters from a to f.")
     if checked.fingerprint != expected:
         raise FudwsError(
             f"The report is signed by the key {checked.fingerprint}, which is not the expected "
-            "one. It is from another federation, or someone changed it and signed it again."
+            "one. It is from another federation, or someone changed it and signed it again. Ask "
+            "the coordinator for the original."
         )
 
 
@@ -93,6 +94,7 @@ def confirm_workspace(checked: Checked, workspace: Workspace) -> int:
     if len(entries) < length or entries[length - 1].hash != checked.ledger.head:
         raise FudwsError(
             "The workspace's ledger does not continue the report's. The workspace was restored "
-            "from an older backup, or its ledger was rewritten: it may lack an erasure."
+            "from an older backup, or its ledger was rewritten: it may lack an erasure. Let the "
+            "silos restore that, with `fudws train WORKSPACE --rounds 0`."
         )
     return len(entries) - length

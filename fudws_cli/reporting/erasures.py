@@ -67,12 +67,14 @@ def erasure_facts(timeline: Timeline, number: int) -> ErasureFacts:
     return ErasureFacts(
         entry=number,
         time=timeline.time(number),
-        labels=[label_of(history.requests[notice.request]) for notice in erasure.notices],
+        labels=list(dict.fromkeys(label_of(history.requests[n.request]) for n in erasure.notices)),
         method=erasure.method,
         fell_back_from=None if planned == erasure.method else planned,
         verdict=erasure.verdict,
         model_before=history.models[erasure.before].hash,
         model_after=history.models[erasure.model].hash,
+        classes_removed=timeline.classes_removed[number],
+        removed_images=erasure.removed_images,
         work=work,
         tests=[
             probe_test(look, erasure.verdict != "exact" and look is erasure.looks[-1])

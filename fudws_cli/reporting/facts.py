@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fudws_core.audit.verdict import Verdict
 from fudws_core.protocol import Record, Scores
 
-FORMAT = 1
+FORMAT = 2
 Standing = Literal["pending"] | Verdict
 Purpose = Literal["training", "standby", "erasure"]
 
@@ -32,6 +32,7 @@ class RequestFacts(Record):
     method_asked: str | None
     accept_unverified: bool
     allow_missing: bool
+    keep_classes: bool
     erasure: int | None
     # Of the current model, so it can be better or worse than the erasure's verdict.
     standing: Standing
@@ -121,6 +122,10 @@ class ErasureFacts(Record):
     verdict: Verdict
     model_before: str
     model_after: str
+    # How many classes left the model. Their names could identify the leaver.
+    classes_removed: int
+    # Silo -> images that it had removed, and that left the model too.
+    removed_images: dict[str, int]
     work: Work
     tests: list[ProbeTest]
     # How much the committed candidate was trained after its probe test.
@@ -143,6 +148,12 @@ class Copy(Record):
     not_asked: list[str] = []
 
 
+class Origin(Record):
+    weights: Literal["random", "public", "file", "factory"]
+    # The operator's word on whose images trained them, if there is any.
+    trained_by: Literal["none"] | None
+
+
 class Report(Record):
     format: int = FORMAT
     written: datetime
@@ -150,6 +161,7 @@ class Report(Record):
     created: datetime
     deployed: bool
     architecture: str
+    origin: Origin
     model: str
     rounds: int
     remaining_silos: list[str]
@@ -157,6 +169,7 @@ class Report(Record):
     erasures: list[ErasureFacts]
     since_last_erasure: Work
     vanished_images: dict[str, int]
+    archived_images: dict[str, int]
     outside_copies: list[Copy]
     meanings: dict[str, str]
     not_tested: list[str]

@@ -26,10 +26,13 @@ class Timeline:
         self.entries, self.history = entries, History()
         # Erasure -> the silos that remained then.
         self.remaining_at: dict[int, list[str]] = {}
+        self.classes_removed: dict[int, int] = {}
         for entry in entries:
+            classes = len(self.history.classes)
             self.history.apply(entry)
             if isinstance(entry.event, events.Erased):
                 self.remaining_at[entry.number] = self.history.remaining
+                self.classes_removed[entry.number] = classes - len(self.history.classes)
 
     def time(self, number: int) -> datetime:
         return self.entries[number].time

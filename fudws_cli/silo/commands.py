@@ -1,4 +1,4 @@
-"""`fudws silo keygen`, `approve`, `doctor` and `run`, and `fudws withdraw`."""
+"""`fudws silo keygen`, `approve`, `archive`, `doctor` and `run`, and `fudws withdraw`."""
 
 import json
 import os
@@ -53,6 +53,36 @@ def approve(
     say(f"{'No longer approved' if remove else 'Approved'}: {digest}")
 
 
+def archive(
+    folder: SiloFolder = Path(),
+    undo: Annotated[bool, Option("--undo", help="Count them all as withdrawn again.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Say that the images which have left this silo were archived, and may stay in the model."""
+    import numpy as np
+
+    from client_app.state import SiloState
+    from client_app.trained import ever_trained_ids, set_archived
+    from fudws_core.policy import SiloHome
+    from fudws_core.silo_images import scan_silo
+
+    state = SiloState(home := SiloHome(folder))
+    if home.withdrawn.exists() or (blueprint := state.memory.blueprint) is None:
+        raise FudwsError(f"The silo in {folder} has withdrawn or never trained. Check --silo.")
+    with state.locked():
+        gone = np.setdiff1d(ever_trained_ids(home), scan_silo(home, blueprint).table.ids)
+    if not undo and len(gone) and sys.stdin.isatty() and not yes:
+        typer.confirm(
+            f"{len(gone):,} images are gone. May every one stay in the model?", abort=True
+        )
+    with state.locked():
+        set_archived(home, gone[:0] if undo else gone)
+        state.log("archive", images=0 if undo else len(gone))
+    standing = "withdrawn" if undo else "archived, and may stay in the model"
+    say(f"The {len(gone):,} images that are gone now count as {standing}.")
+    say("The coordinator hears of that at its next contact.")
+
+
 def doctor(folder: SiloFolder = Path(), json_output: Json = False) -> None:
     """Find out what keeps this silo from working."""
     from fudws_cli.silo.doctor import examine
@@ -70,8 +100,18 @@ def doctor(folder: SiloFolder = Path(), json_output: Json = False) -> None:
         raise typer.Exit(1)
 
 
-def run(folder: SiloFolder = Path()) -> None:
-    """Dial the coordinator and answer it, until stopped."""
+def run(
+    folder: SiloFolder = Path(),
+    stay: Annotated[
+        bool,
+        Option(
+            "--stay",
+            envvar="FUDWS_STAY",
+            help="When the key is revoked, wait and do not exit: Docker would only restart it.",
+        ),
+    ] = False,
+) -> None:
+    """Dial the coordinator and answer it, until stopped or revoked."""
     from filelock import FileLock, Timeout
 
     from fudws_cli.keys import read_silo_key
@@ -85,7 +125,9 @@ def run(folder: SiloFolder = Path()) -> None:
     try:
         running = FileLock(home.state / "run.lock").acquire(timeout=5)
     except Timeout:
-        raise FudwsError(f"The silo in {home.folder} is running already.") from None
+        raise FudwsError(
+            f"The silo in {home.folder} is running already. Stop that one first."
+        ) from None
     with running:
         say(f"Dialling {route.address}. Every request and reply goes to {home.log}.")
         if not home.policy.approved_bundles:
@@ -94,7 +136,7 @@ def run(folder: SiloFolder = Path()) -> None:
         os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
         from fudws_cli.silo.supervisor import supervise
 
-        supervise(home, route)
+        supervise(home, route, stay)
 
 
 def withdraw(folder: SiloFolder = Path(), yes: Yes = False) -> None:

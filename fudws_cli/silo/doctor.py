@@ -11,20 +11,15 @@ from contextlib import closing
 from datetime import UTC, datetime
 from urllib.parse import unquote, urlsplit
 
-import grpc
-from flwr.client.grpc_rere_client.node_auth_client_interceptor import NodeAuthClientInterceptor
-from flwr.proto.fleet_pb2 import ActivateNodeRequest
-from flwr.proto.fleet_pb2_grpc import FleetStub
-from flwr.supercore.error import ApiErrorCode, FlowerError
-
-from fudws_cli.keys import fingerprint, read_silo_key
+from fudws_cli.keys import fingerprint, read_public_key, read_silo_key
+from fudws_cli.silo.enrolment import TIMEOUT, ask_about_key
+from fudws_cli.silo.health import check_approval
 from fudws_cli.silo.route import Route, ignore_proxy_variables
 from fudws_core.addresses import Address
 from fudws_core.errors import FudwsError, explain
 from fudws_core.policy import SiloHome
 from fudws_core.protocol import Record
 
-TIMEOUT = 15
 # OpenSSL's verification codes.
 NOT_YET_VALID, EXPIRED, WRONG_NAME, WRONG_IP = 9, 10, 62, 64
 
@@ -82,10 +77,11 @@ def check_key(home: SiloHome) -> str:
     return f"{home.key} is private."
 
 
-def check_approval(home: SiloHome) -> str:
-    if not home.policy.approved_bundles:
-        raise FudwsError("No app bundle is approved, so none will run. Run `fudws silo approve`.")
-    return ", ".join(digest[:12] for digest in home.policy.approved_bundles)
+def check_device(_: SiloHome) -> str:
+    from fudws_core.recipe import cuda_problem
+
+    problem = cuda_problem()
+    return f"Training uses the CPU: {problem}" if problem else "Training uses a CUDA GPU."
 
 
 LOCAL_CHECKS = {
@@ -93,6 +89,7 @@ LOCAL_CHECKS = {
     "state": check_state,
     "key": check_key,
     "approval": check_approval,
+    "device": check_device,
 }
 
 
@@ -194,29 +191,22 @@ class Line:
             raise FudwsError(f"{self.route.address} does not speak TLS. Check the port.") from None
 
     def call(self) -> str:
-        """Ask to join with no heartbeat. That is always refused, and the reason is the answer."""
-        key = read_silo_key(self.home)
-        signer = NodeAuthClientInterceptor(key, key.public_key())
-        self.public_key, self.refusal = signer.public_key_bytes, None
-        with self.route.open_channel([signer]) as channel:
-            try:
-                FleetStub(channel).ActivateNode(
-                    ActivateNodeRequest(public_key=self.public_key), timeout=TIMEOUT
-                )
-            except grpc.RpcError as error:
-                if error.details() == "Invalid timestamp":
-                    raise FudwsError(
-                        f"{time_here()} That is over 5 seconds ahead of the coordinator's, or over "
-                        "5 minutes behind it. Synchronise both with NTP."
-                    ) from None
-                self.refusal = FlowerError.from_json(error.details())
-        if self.refusal is None:
-            raise FudwsError(f"{self.route.address} does not answer as a coordinator does.")
+        self.key_status = ask_about_key(self.home, self.route)
+        if self.key_status == "wrong clock":
+            raise FudwsError(
+                f"{time_here()} That is over 5 seconds ahead of the coordinator's, or over "
+                "5 minutes behind it. Synchronise both with NTP."
+            )
+        if self.key_status == "no answer":
+            raise FudwsError(
+                f"{self.route.address} does not answer as a coordinator does. Check `address` in "
+                "silo.toml with the operator."
+            )
         return "Close enough to the coordinator's."
 
     def check_enrolment(self) -> str:
-        key = fingerprint(self.public_key.decode())
-        if self.refusal and self.refusal.code == ApiErrorCode.FLEET_INVALID_HEARTBEAT_INTERVAL:
+        key = fingerprint(read_public_key(self.home.public_key))
+        if self.key_status == "enrolled":
             return f"Key {key} is enrolled."
         raise FudwsError(
             f"Key {key} is not enrolled, or has been revoked. To join, send "

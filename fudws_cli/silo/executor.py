@@ -5,6 +5,7 @@ That process must never compute with torch, as its threads and CUDA do not survi
 """
 
 import hashlib
+import os
 import time
 import traceback
 from contextlib import suppress
@@ -26,6 +27,7 @@ from client_app.app import app as installed_app
 from client_app.state import SiloState
 from fudws_cli.runtime import claim_task
 from fudws_cli.silo.bundles import load_bundle
+from fudws_cli.silo.health import remember_bundle
 from fudws_cli.silo.node import Node, fork
 from fudws_cli.terminal import say
 from fudws_core.policy import SiloHome
@@ -65,7 +67,7 @@ def choose_app(home: SiloHome, bundle: bytes, scratch: Path) -> ClientApp:
     if home.withdrawn.exists():
         # The coordinator must hear of it whichever bundle asks, and that bundle must not run.
         return installed_app
-    digest = hashlib.sha256(bundle).hexdigest()
+    remember_bundle(home, digest := hashlib.sha256(bundle).hexdigest())
     try:
         # Read afresh, so that an approval, or its removal, needs no restart.
         if digest in SiloHome(home.folder).policy.approved_bundles:
@@ -82,6 +84,8 @@ def run_watched(
     app: ClientApp, message: Message, context: Context, node: Node, api: RuntimeHttpClient
 ) -> Message:
     def work(replies: Connection) -> None:
+        # That check finds a GPU even when its driver is too old to use.
+        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
         # Every fork would otherwise draw the same random numbers.
         torch.seed()
         np.random.seed()

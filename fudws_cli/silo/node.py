@@ -15,16 +15,16 @@ from flwr.supernode.cli.flower_supernode import flower_supernode
 
 from fudws_cli.patches import NodeLoop, tune_connection
 from fudws_cli.processes import free_port
+from fudws_cli.silo.health import Pulse
 from fudws_cli.silo.route import Route
 from fudws_core.files import write_atomically
 from fudws_core.policy import SiloHome
 
-TASK, NEWER_TASK = "task", "newer task"
 GOODBYE_SECONDS = 5
 
 
 def fork(work: Callable[[Connection], None]) -> tuple[BaseProcess, Connection]:
-    """Run `work` in a child that has our imports and ends with us. Returns what it sends."""
+    """Run `work` in a child that has our imports and ends with us. Returns a pipe to it."""
 
     def end_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
@@ -34,17 +34,17 @@ def fork(work: Callable[[Connection], None]) -> tuple[BaseProcess, Connection]:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)
         threading.Thread(target=end_with_parent, daemon=True).start()
-        work(sender)
+        work(theirs)
 
-    receiver, sender = multiprocessing.Pipe(duplex=False)
+    ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("fork").Process(target=main)
     process.start()
-    sender.close()
-    return process, receiver
+    theirs.close()
+    return process, ours
 
 
 class Node:
-    """`news` gives TASK and NEWER_TASK, and raises EOFError once the SuperNode has ended."""
+    """`news` gives TASK and NEWER_TASK, takes DONE, and fails once the SuperNode has ended."""
 
     def __init__(self, home: SiloHome, route: Route, scratch: Path) -> None:
         self.home, self.route, self.secret_file = home, route, scratch / "secret"
@@ -54,7 +54,7 @@ class Node:
 
     def _run(self, news: Connection) -> None:
         tune_connection(self.route.open_channel)
-        NodeLoop(self.home.connected.touch, lambda: news.send(TASK), lambda: news.send(NEWER_TASK))
+        NodeLoop(news, Pulse(self.home).beat)
         sys.argv = [
             "flower-supernode",
             f"--superlink={self.route.address}",

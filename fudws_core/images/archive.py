@@ -13,12 +13,13 @@ import numpy as np
 from numpy.lib import format as npy
 from PIL import Image
 
-from fudws_core.images.listing import Decoded, Entry, Listing, patient_key, stamp_of
+from fudws_core.images.listing import Decoded, Entry, Listing, Resize, patient_key, stamp_of
 from fudws_core.images.pixels import finish, room_for, to_8_bits
 from fudws_core.images.problems import Kind, Problem, Refused
 
 DAMAGED = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 CHANNELS = (1, 3, 4)
+PASS_BYTES, READ_BYTES = 2**27, 2**22
 
 
 def list_archive(path: Path) -> Listing:
@@ -74,13 +75,13 @@ def _labels(labels: np.ndarray, classes: np.ndarray, count: int) -> list[str]:
     return classes.astype(str)[labels.astype(np.int64).ravel()].tolist()
 
 
-def _decode(path: Path, rows: Sequence[int], size: int) -> Iterator[Decoded | Problem]:
+def _decode(path: Path, rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
     wanted = set(rows)
     try:
         for row, values in enumerate(_arrays(path)):
             if row in wanted:
                 try:
-                    yield finish(_image(values), size)
+                    yield finish(_image(values), resize)
                 except Refused as refused:
                     yield refused.at(f"{path.name}[{row}]")
                 wanted.remove(row)
@@ -90,12 +91,29 @@ def _decode(path: Path, rows: Sequence[int], size: int) -> Iterator[Decoded | Pr
 
 def _arrays(path: Path) -> Iterator[np.ndarray]:
     with _open_images(path) as (file, shape, dtype, fortran_order):
-        if fortran_order:  # every image is spread over the whole file
-            yield from np.frombuffer(file.read(), dtype).reshape(shape, order="F")
+        if fortran_order:
+            yield from _spread_arrays(file, shape, dtype)
             return
         length = math.prod(shape[1:]) * dtype.itemsize
         for _ in range(shape[0]):
             yield np.frombuffer(file.read(length), dtype).reshape(shape[1:])
+
+
+def _spread_arrays(
+    file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype
+) -> Iterator[np.ndarray]:
+    """In Fortran order each image is spread over the whole file, so a pass gathers a few."""
+    count, values, start = shape[0], math.prod(shape[1:]), file.tell()
+    images_a_pass = max(1, PASS_BYTES // (values * dtype.itemsize))
+    rows_a_read = max(1, READ_BYTES // max(1, count * dtype.itemsize))
+    for first in range(0, count, images_a_pass):
+        file.seek(start)
+        gathered = np.empty((values, min(images_a_pass, count - first)), dtype)
+        for at in range(0, values, rows_a_read):
+            rows = min(rows_a_read, values - at)
+            part = np.frombuffer(file.read(rows * count * dtype.itemsize), dtype)
+            gathered[at : at + rows] = part.reshape(rows, count)[:, first : first + images_a_pass]
+        yield from (np.ascontiguousarray(one.reshape(shape[1:], order="F")) for one in gathered.T)
 
 
 def _image(values: np.ndarray) -> Image.Image:

@@ -14,7 +14,7 @@ from typing import IO
 import numpy as np
 
 from fudws_core.files import sync_folder, write_atomically
-from fudws_core.images.listing import Listing, fingerprint
+from fudws_core.images.listing import Listing, Resize, fingerprint
 from fudws_core.images.problems import Problem
 from fudws_core.images.table import Contents
 
@@ -25,11 +25,11 @@ Row = tuple[int, int, int]  # id, the patient in the file, stamp
 Places = dict[int, tuple[IO[bytes], int]]  # id -> an open file and an offset in it
 
 
-def refresh_cache(folder: Path, listing: Listing, size: int) -> tuple[Contents, np.ndarray]:
+def refresh_cache(folder: Path, listing: Listing, resize: Resize) -> tuple[Contents, np.ndarray]:
     """Decodes what changed. Unreadable files are left out and added to the listing's problems."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    old = _read_index(folder, size)
-    old_path = _pixels_path(folder, old, size)
+    old = _read_index(folder, resize)
+    old_path = _pixels_path(folder, old, resize)
     _delete_others(old_path)
     known = {stamp: (image, patient) for image, patient, stamp in old}
     stamps = [entry.stamp for entry in listing.entries]
@@ -42,24 +42,24 @@ def refresh_cache(folder: Path, listing: Listing, size: int) -> tuple[Contents, 
             tempfile.TemporaryFile(dir=folder) as fresh,
             old_path.open("rb") if old else io.BytesIO() as kept,
         ):
-            places: Places = {row[0]: (kept, at * _length(size)) for at, row in enumerate(old)}
-            contents |= _decode_into(fresh, places, listing, changed, size)
+            places: Places = {row[0]: (kept, at * _length(resize)) for at, row in enumerate(old)}
+            contents |= _decode_into(fresh, places, listing, changed, resize)
             rows = sorted((*content, stamps[at]) for at, content in contents.items())
-            path = _pixels_path(folder, rows, size)
+            path = _pixels_path(folder, rows, resize)
             if path != old_path:
-                _write_pixels(path, rows, places, size)
+                _write_pixels(path, rows, places, resize)
         _write_index(folder, rows)
         _delete_others(path)
 
-    shape = (len(rows), size, size, 3)
+    shape = (len(rows), resize.size, resize.size, 3)
     return contents, np.memmap(path, np.uint8, "r", shape=shape) if rows else np.empty(shape)
 
 
 def _decode_into(
-    fresh: IO[bytes], places: Places, listing: Listing, changed: list[int], size: int
+    fresh: IO[bytes], places: Places, listing: Listing, changed: list[int], resize: Resize
 ) -> Contents:
     contents = {}
-    for at, result in zip(changed, listing.decode(changed, size), strict=True):
+    for at, result in zip(changed, listing.decode(changed, resize), strict=True):
         if isinstance(result, Problem):
             listing.problems.append(result)
             continue
@@ -70,7 +70,7 @@ def _decode_into(
     return contents
 
 
-def _write_pixels(path: Path, rows: list[Row], places: Places, size: int) -> None:
+def _write_pixels(path: Path, rows: list[Row], places: Places, resize: Resize) -> None:
     """Plain reads and writes: the pages of a memory map would count as this process's memory."""
     partial = path.with_suffix(".partial")
     try:
@@ -78,7 +78,7 @@ def _write_pixels(path: Path, rows: list[Row], places: Places, size: int) -> Non
             for image, _, _ in rows:
                 file, offset = places[image]
                 file.seek(offset)
-                out.write(file.read(_length(size)))
+                out.write(file.read(_length(resize)))
             out.flush()
             os.fsync(out.fileno())
         partial.replace(path)
@@ -87,12 +87,12 @@ def _write_pixels(path: Path, rows: list[Row], places: Places, size: int) -> Non
     sync_folder(path.parent)
 
 
-def _read_index(folder: Path, size: int) -> list[Row]:
+def _read_index(folder: Path, resize: Resize) -> list[Row]:
     """Empty if the cache is missing, damaged, or of another format or image size."""
     try:
         with (folder / INDEX).open("rb") as file, np.load(file, allow_pickle=False) as saved:
             rows = [(image, patient, stamp) for image, patient, stamp in saved["rows"].tolist()]
-        complete = _pixels_path(folder, rows, size).stat().st_size == len(rows) * _length(size)
+        complete = _pixels_path(folder, rows, resize).stat().st_size == len(rows) * _length(resize)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return []
     return rows if complete else []
@@ -104,9 +104,10 @@ def _write_index(folder: Path, rows: list[Row]) -> None:
     write_atomically(folder / INDEX, content.getvalue())
 
 
-def _pixels_path(folder: Path, rows: list[Row], size: int) -> Path:
+def _pixels_path(folder: Path, rows: list[Row], resize: Resize) -> Path:
     ids = np.array([row[0] for row in rows], np.uint64)
-    return folder / f"v{FORMAT}-{size}-{fingerprint(ids.tobytes()):016x}.rgb"
+    kind = f"v{FORMAT}-{resize.size}-{resize.interpolation}"
+    return folder / f"{kind}-{fingerprint(ids.tobytes()):016x}.rgb"
 
 
 def _delete_others(pixels: Path) -> None:
@@ -116,5 +117,5 @@ def _delete_others(pixels: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def _length(size: int) -> int:
-    return size * size * 3
+def _length(resize: Resize) -> int:
+    return resize.size * resize.size * 3

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from fudws_core.images.listing import Decoded, Decoder, Entry
+from fudws_core.images.listing import Decoded, Decoder, Entry, Resize
 from fudws_core.images.pixels import MAX_PIXELS, finish, room_for
 from fudws_core.images.problems import ImageProblems, Kind, Problem, Refused
 
@@ -20,18 +20,18 @@ THREADS = min(4, os.cpu_count() or 1)
 BATCH = 128  # images that wait in memory for the caller
 
 
-def read_image(path: Path, size: int) -> np.ndarray:
+def read_image(path: str | Path, size: int, interpolation: str = "bilinear") -> np.ndarray:
     """size x size x 3 uint8: exactly what training sees."""
-    result = _try_decode(str(path), str(path), size)
+    result = _try_decode(str(path), str(path), Resize(size, interpolation))
     if isinstance(result, Problem):
         raise ImageProblems([result])
     return result.pixels.copy()  # Pillow's arrays are read-only, which torch warns about
 
 
 def file_decoder(folder: Path, entries: Sequence[Entry]) -> Decoder:
-    def decode(rows: Sequence[int], size: int) -> Iterator[Decoded | Problem]:
+    def decode(rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
         def one(row: int) -> Decoded | Problem:
-            return _try_decode(os.path.join(folder, entries[row].file), entries[row].file, size)
+            return _try_decode(os.path.join(folder, entries[row].file), entries[row].file, resize)
 
         with ThreadPoolExecutor(THREADS) as pool:
             for start in range(0, len(rows), BATCH):
@@ -46,9 +46,9 @@ def looks_like_image(path: Path) -> bool:
     return os.access(path, os.R_OK) and _is_dicom(str(path))
 
 
-def _try_decode(path: str, name: str, size: int) -> Decoded | Problem:
+def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
     try:
-        return _decode(path, size)
+        return _decode(path, resize)
     except Refused as refused:
         return refused.at(name)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -61,13 +61,13 @@ def _try_decode(path: str, name: str, size: int) -> Decoded | Problem:
         return Kind.UNREADABLE.at(name, str(error))
 
 
-def _decode(path: str, size: int) -> Decoded:
+def _decode(path: str, resize: Resize) -> Decoded:
     if path.lower().endswith(VOLUME_SUFFIXES):
         raise Refused(Kind.VOLUME)
     if _is_dicom(path):
         from fudws_core.images.dicom import decode_dicom  # pydicom is slow to import
 
-        return decode_dicom(path, size)
+        return decode_dicom(path, resize)
     with Image.open(path, formats=FORMATS) as image, room_for(*image.size):
         # A camera's MPO is an ordinary JPEG with a preview or depth map attached.
         if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
@@ -77,7 +77,7 @@ def _decode(path: str, size: int) -> Decoded:
         ImageOps.exif_transpose(image, in_place=True)
         if high_bytes and np.asarray(image)[..., :3].max() < 16:
             raise Refused(Kind.UNREADABLE, "12-bit colour would come out black; use 8-bit colour")
-        return finish(image, size)
+        return finish(image, resize)
 
 
 def _is_dicom(path: str) -> bool:

@@ -5,23 +5,13 @@ from PIL import Image
 from pydicom import Dataset, dcmread, uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, pixel_array
 
-from fudws_core.images.listing import Decoded, patient_key
+from fudws_core.images.dicom_codecs import DECODERS
+from fudws_core.images.listing import Decoded, Resize, patient_key
 from fudws_core.images.pixels import finish, room_for, spread, to_8_bits
 from fudws_core.images.problems import Kind, Refused
 
-# One decoder per syntax, so that ids do not depend on what else is installed. pydicom would try
-# GDCM first, which aborts the process on some damaged files; it keeps what only it can read.
-DECODERS = {
-    uid.JPEGBaseline8Bit: "pillow",
-    uid.JPEGExtended12Bit: "pillow",
-    uid.JPEGLossless: "gdcm",
-    uid.JPEGLosslessSV1: "gdcm",
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
-}
 
-
-def decode_dicom(path: str, size: int) -> Decoded:
+def decode_dicom(path: str, resize: Resize) -> Decoded:
     # Deferred, so that a volume is refused without reading its pixels.
     dataset = dcmread(path, force=True, defer_size="1 MB")
     if not any(f"{kind}PixelData" in dataset for kind in ("", "Float", "DoubleFloat")):
@@ -30,7 +20,7 @@ def decode_dicom(path: str, size: int) -> Decoded:
         raise Refused(Kind.VOLUME, f"{frames} frames")
     with room_for(dataset.Columns, dataset.Rows):
         image = Image.fromarray(_display(dataset))
-        return finish(image, size, patient_key(str(dataset.get("PatientID") or "")))
+        return finish(image, resize, patient_key(str(dataset.get("PatientID") or "")))
 
 
 def _display(dataset: Dataset) -> np.ndarray:

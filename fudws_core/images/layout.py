@@ -29,16 +29,17 @@ def list_source(source: Path) -> Listing:
     return listing
 
 
-def class_names(source: Path) -> list[str]:
+def class_names(source: str | Path) -> list[str]:
     """The classes that have images here."""
-    listing = list_source(source)
+    listing = list_source(Path(source))
     if not listing.entries:
         raise ImageProblems(listing.problems)
     return merge_classes([[entry.label for entry in listing.entries]])
 
 
-def find_domains(data: Path) -> dict[str, Path]:
+def find_domains(data: str | Path) -> dict[str, Path]:
     """Each sub-folder or .npz file of `data`, by name."""
+    data = Path(data)
     advice = "Give a folder with one sub-folder or .npz file per domain: <domain>/<class>/<file>."
     try:
         paths = [path for path in _visible(data) if _is_domain(path)]

@@ -27,14 +27,25 @@ class Entry(NamedTuple):
     held_out: bool = False
 
 
+class Resize(NamedTuple):
+    """How an image becomes the square that a model sees."""
+
+    size: int
+    interpolation: str = "bilinear"
+
+
+# For when only the images' ids are wanted.
+IDS_ONLY = Resize(1)
+
+
 class Decoded(NamedTuple):
     id: int
     patient: int
     pixels: np.ndarray
 
 
-# Takes ascending positions in `Listing.entries` and an image size; yields one result for each.
-Decoder = Callable[[Sequence[int], int], Iterator[Decoded | Problem]]
+# Takes ascending positions in `Listing.entries`, and yields one result for each.
+Decoder = Callable[[Sequence[int], Resize], Iterator[Decoded | Problem]]
 
 
 @dataclass
@@ -43,7 +54,7 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     split_given: bool = False
-    decode: Decoder = field(default=lambda rows, size: iter(()))
+    decode: Decoder = field(default=lambda rows, resize: iter(()))
 
 
 def fingerprint(*parts: bytes) -> int:

@@ -1,6 +1,7 @@
 """A silo's images, ready to train on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from filelock import FileLock
 
 from fudws_core.images.cache import refresh_cache
 from fudws_core.images.layout import list_source
-from fudws_core.images.problems import ImageProblems, Kind
+from fudws_core.images.listing import Resize
+from fudws_core.images.problems import ImageProblems, Kind, Problem
+from fudws_core.images.shares import Share
 from fudws_core.images.split import settle_split
-from fudws_core.images.table import find_problems, tabulate
+from fudws_core.images.table import Table, find_problems, tabulate
 
 
 @dataclass(frozen=True)
@@ -26,25 +29,60 @@ class Images:
     split_given: bool
 
 
-def load_images(source: Path, cache: Path, classes: Sequence[str], size: int, seed: int) -> Images:
+@dataclass(frozen=True)
+class Scan:
+    """The images that can be read, whether or not there are problems."""
+
+    table: Table
+    pixels: np.ndarray
+    problems: list[Problem]
+    cache: Path
+
+    def split(self, seed: int) -> Images:
+        """Raises the problems, if there are any."""
+        if self.problems:
+            raise ImageProblems(self.problems)
+        table = self.table
+        with _locked(self.cache):
+            held_out = settle_split(table, seed, self.cache / "split.npz")
+        given = table.marked_test is not None
+        return Images(self.pixels, table.labels, table.ids, table.groups, held_out, given)
+
+
+def load_images(
+    source: str | Path,
+    cache: str | Path,
+    classes: Sequence[str],
+    size: int,
+    seed: int,
+    interpolation: str = "bilinear",
+) -> Images:
     """Decodes only what changed. `cache / "pixels"` may be deleted; the rest of `cache` may not."""
+    return scan_images(Path(source), Path(cache), classes, Resize(size, interpolation)).split(seed)
+
+
+def scan_images(
+    source: Path, cache: Path, classes: Sequence[str], resize: Resize, share: Share | None = None
+) -> Scan:
+    def scan() -> Scan:
+        listing = share.of(list_source(source)) if share else list_source(source)
+        # Even with problems: removed images must leave, and decoded ones need not wait twice.
+        contents, pixels = refresh_cache(cache / "pixels", listing, resize)
+        table = tabulate(listing, contents, classes)
+        return Scan(table, pixels, find_problems(listing, table, classes), cache)
+
+    with _locked(cache):
+        try:
+            return scan()
+        except FileNotFoundError:  # the pixels were deleted meanwhile
+            return scan()
+
+
+@contextmanager
+def _locked(cache: Path) -> Iterator[None]:
     try:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(cache / "lock"):
-            try:
-                return _load(source, cache, classes, size, seed)
-            except FileNotFoundError:  # the pixels were deleted meanwhile
-                return _load(source, cache, classes, size, seed)
+            yield
     except OSError as error:
         raise ImageProblems([Kind.CACHE.at(cache, error.strerror or "")]) from error
-
-
-def _load(source: Path, cache: Path, classes: Sequence[str], size: int, seed: int) -> Images:
-    listing = list_source(source)
-    # Even when there are problems: removed images must leave, and decoded ones need not wait twice.
-    contents, pixels = refresh_cache(cache / "pixels", listing, size)
-    table = tabulate(listing, contents, classes)
-    if problems := find_problems(listing, table, classes):
-        raise ImageProblems(problems)
-    held_out = settle_split(table, seed, cache / "split.npz")
-    return Images(pixels, table.labels, table.ids, table.groups, held_out, listing.split_given)

@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 from PIL import Image
 
-from fudws_core.images.listing import NO_PATIENT, Decoded, fingerprint
+from fudws_core.images.listing import NO_PATIENT, Decoded, Resize, fingerprint
 from fudws_core.images.problems import Kind, Refused
 
 RESIZE = (
-    "The whole image is scaled to a square with antialiased bilinear interpolation, "
+    "The whole image is scaled to a square with antialiased {interpolation} interpolation, "
     "without cropping or padding."
 )
 MAX_PIXELS = 50_000_000
@@ -27,11 +27,11 @@ def room_for(width: int, height: int) -> AbstractContextManager[object]:
     return _one_large_image if width * height > LARGE_PIXELS else nullcontext()
 
 
-def finish(image: Image.Image, size: int, patient: int = NO_PATIENT) -> Decoded:
-    """The id is taken before resizing, so it depends on neither the file format nor `size`."""
+def finish(image: Image.Image, resize: Resize, patient: int = NO_PATIENT) -> Decoded:
+    """The id is taken first, so it depends on neither the file format nor the resizing."""
     rgb = _to_rgb(image)
     content = fingerprint(repr(rgb.size).encode(), rgb.tobytes())
-    resized = rgb.resize((size, size), Image.Resampling.BILINEAR)
+    resized = rgb.resize((resize.size, resize.size), Image.Resampling[resize.interpolation.upper()])
     return Decoded(content, patient, np.asarray(resized))
 
 

@@ -49,6 +49,11 @@ class Kind(Enum):
         "test image that was on the training side",
         "Move it back to train, or take it out: the model may have seen it or its patient.",
     )
+    NO_SHARE = "too few images for this many silos", "Add images, or lower silos-per-domain."
+    SHARED = (
+        "image that another silo has or had",
+        "Take it out. An image can leave the model only if one silo alone has it.",
+    )
     NO_TRAINING = "no training images", "Assign at least one image to train."
     CACHE = "image cache cannot be written", "Free some disk space, or let this user write there."
     SPLIT_RECORD = (

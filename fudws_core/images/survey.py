@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fudws_core.images.classes import merge_classes
 from fudws_core.images.layout import list_source
+from fudws_core.images.listing import IDS_ONLY
 from fudws_core.images.problems import Problem, printable
 from fudws_core.images.table import Contents, find_problems, tabulate
 
@@ -23,12 +24,12 @@ class Survey(BaseModel):
     ignored: list[str] = Field(exclude=True)  # visible files that are plainly not images
 
 
-def survey(source: Path, classes: Sequence[str] | None = None) -> Survey:
-    listing = list_source(source)
+def survey(source: str | Path, classes: Sequence[str] | None = None) -> Survey:
+    listing = list_source(Path(source))
     if classes is None:
         classes = merge_classes([[entry.label for entry in listing.entries]])
     contents: Contents = {}
-    for at, result in enumerate(listing.decode(range(len(listing.entries)), 1)):
+    for at, result in enumerate(listing.decode(range(len(listing.entries)), IDS_ONLY)):
         if isinstance(result, Problem):
             listing.problems.append(result)
         else:

@@ -46,11 +46,11 @@ def walk(
             problems.append(Kind.UNREADABLE.at(prefix + name, "not a regular file"))
 
 
-def image_files(paths: Iterable[Path]) -> list[Path]:
+def image_files(paths: str | Path | Iterable[str | Path]) -> list[Path]:
     """Files as given, and the images under each folder."""
     files: list[Path] = []
     problems: list[Problem] = []
-    for path in paths:
+    for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
         if os.path.isfile(path):
             files.append(path)
             continue

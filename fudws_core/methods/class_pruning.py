@@ -36,7 +36,9 @@ def server(federation: Federation) -> Outcome:
     results = federation.ask(federation.current, silos=silos)
     layers = list(results[silos[0]].measures)
     if not layers:
-        raise FudwsError("class-pruning prunes convolutions, and this model has none.")
+        raise FudwsError(
+            "class-pruning prunes convolutions, and this model has none. Leave it out."
+        )
 
     def mean(of: Sequence[str], layer: str) -> Tensor:
         """For each class, over the silos that hold it."""

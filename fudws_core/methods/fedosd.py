@@ -1,6 +1,7 @@
 """FedOSD (AAAI 2025): unlearn at right angles to the other silos' steps, and never step back."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,15 +9,16 @@ from torch import Tensor
 from fudws_core.methods.base import Federation, Method, Outcome, Update
 from fudws_core.methods.local import flatten, mean_of, steps, unflatten
 from fudws_core.site import Site
-from fudws_core.training import train
+from fudws_core.training import loss_weights, train, weighted_mean
 from fudws_core.weights import Weights, average
 
 CUT_OFF = 1e-6
 
 
-def unlearning_loss(logits: Tensor, labels: Tensor) -> Tensor:
+def unlearning_loss(logits: Tensor, labels: Tensor, weight: Tensor | None = None) -> Tensor:
     """Bounded, unlike a negated cross-entropy."""
-    return -torch.log1p(-logits.softmax(1).gather(1, labels[:, None]) / 2).mean()
+    right = logits.softmax(1).gather(1, labels[:, None])[:, 0]
+    return weighted_mean(-torch.log1p(-right / 2), labels, weight)
 
 
 def orthogonal(step: Tensor, others: Tensor) -> Tensor:
@@ -59,7 +61,8 @@ def silo(site: Site) -> None:
     if "recovery" in site.options:
         site.fine_tune(site.training)
     elif site.is_leaver:
-        for _ in steps(recipe, site.training, recipe.optimizer(rate), unlearning_loss):
+        loss = partial(unlearning_loss, weight=loss_weights(recipe, site.training))
+        for _ in steps(recipe, site.training, recipe.optimizer(rate), loss):
             pass
     else:
         train(recipe, site.training, rate)

@@ -1,6 +1,7 @@
 """FedSalUn: SalUn (arXiv 2310.12508) over silos. Random labels at the leaver, under a mask."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from fudws_core.methods.base import Federation, Method, Outcome, Update
 from fudws_core.methods.finetune import recover
 from fudws_core.methods.local import flatten, mean_of, steps, unflatten
 from fudws_core.site import Site
+from fudws_core.training import loss_weights, weighted_mean
 from fudws_core.weights import Weights
 
 MASKED_ROUNDS, RATE_SHARE = 3, 0.5
@@ -45,16 +47,20 @@ def silo(site: Site) -> None:
 
 def reply_with_gradient(site: Site) -> None:
     model, images = site.model.eval(), site.training
+    weights = loss_weights(site.recipe, images)
+    total = len(images) if weights is None else weights[images.labels].sum()
     for pixels, labels in images.batches(site.settings.batch_size):
-        (F.cross_entropy(model(pixels), labels, reduction="sum") / len(images)).backward()
+        (F.cross_entropy(model(pixels), labels, weights, reduction="sum") / total).backward()
     with torch.no_grad():
         for parameter in model.parameters():
             parameter[...] = 0 if parameter.grad is None else parameter.grad
     model.zero_grad()
 
 
-def random_label_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    return F.cross_entropy(logits, torch.randint_like(labels, logits.shape[1]))
+def random_label_loss(logits: Tensor, labels: Tensor, weight: Tensor | None = None) -> Tensor:
+    """An image counts as its true class does."""
+    random = torch.randint_like(labels, logits.shape[1])
+    return weighted_mean(F.cross_entropy(logits, random, reduction="none"), labels, weight)
 
 
 def train_masked(site: Site) -> None:
@@ -67,7 +73,8 @@ def train_masked(site: Site) -> None:
     ]
     optimizer = site.recipe.optimizer(RATE_SHARE * site.recipe.base_rate)
     loss = random_label_loss if site.is_leaver else F.cross_entropy
-    for _ in steps(site.recipe, site.training, optimizer, loss):
+    weighted = partial(loss, weight=loss_weights(site.recipe, site.training))
+    for _ in steps(site.recipe, site.training, optimizer, weighted):
         # Masking the gradient is not enough: weight decay would move them.
         for parameter, outside, before in fixed:
             parameter.copy_(torch.where(outside, before, parameter))

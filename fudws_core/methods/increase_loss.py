@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +14,7 @@ from fudws_core.methods.finetune import recover
 from fudws_core.methods.local import steps
 from fudws_core.models.build import build_model
 from fudws_core.site import Site
+from fudws_core.training import loss_weights
 
 RATE, MOMENTUM = 0.01, 0.9
 ASCENT = {"batch_size": 128, "clip_norm": 5, "local_epochs": 5}
@@ -64,7 +66,8 @@ def ascend(site: Site) -> None:
     # Not its held-out images, on which the result is judged.
     validation = (site.probes or site.training).sample(VALIDATION_IMAGES)
     optimizer = torch.optim.SGD(parameters, RATE, MOMENTUM, maximize=True)
-    for _ in steps(recipe, site.without_probes, optimizer, F.cross_entropy):
+    loss = partial(F.cross_entropy, weight=loss_weights(recipe, site.without_probes))
+    for _ in steps(recipe, site.without_probes, optimizer, loss):
         project(parameters, reference, most)
         accuracy = score(logits_of(site.model, validation), validation.labels).accuracy
         if accuracy < site.settings.increase_loss_accuracy:

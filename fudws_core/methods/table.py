@@ -28,5 +28,5 @@ def find_method(name: str) -> Method:
         raise FudwsError(f"There is no method '{name}'. {suggest(name, METHODS)}")
     method = import_object(METHODS.get(name, name))
     if not isinstance(method, Method):
-        raise FudwsError(f"'{name}' is not a fudws_core.methods.base.Method.")
+        raise FudwsError(f"'{name}' is not a method. Name a fudws_core.methods.base.Method.")
     return method

@@ -9,28 +9,39 @@ from torch import nn
 
 from fudws_core.errors import FudwsError
 from fudws_core.exported import CARD
-from fudws_core.models.build import BUILT_IN, bare_network, is_timm_model, prepare, timm_name
+from fudws_core.models.build import (
+    BUILT_IN,
+    bare_network,
+    is_timm_model,
+    is_user_model,
+    prepare,
+    timm_name,
+)
 from fudws_core.models.norm import batch_norms
 from fudws_core.protocol import Blueprint
 from fudws_core.settings import Settings
-from fudws_core.surgery.layers import find_layers
+from fudws_core.surgery.layers import Layer, find_layers, observe
 from fudws_core.weights import Weights, weights_of
 
 SMALLEST_IMAGE = 8
+# A buffer up to this size is taken for a constant, such as the mean of each colour.
+LARGEST_CONSTANT = 8
 
 
 def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, Weights]:
     size = settings.image_size or own_image_size(settings.model)
     if size < SMALLEST_IMAGE:
-        raise FudwsError(f"image-size must be at least {SMALLEST_IMAGE}, not {size}.")
+        raise FudwsError(f"image-size must be at least {SMALLEST_IMAGE}, not {size}. Raise it.")
     if settings.weights and not (
         settings.weights.endswith(".safetensors") and Path(settings.weights).is_file()
     ):
         raise FudwsError(
-            f"weights must name an existing .safetensors file, not {settings.weights}."
+            f"weights must name an existing .safetensors file, not {settings.weights}. Correct "
+            "the path, or save the weights with safetensors.torch.save_file."
         )
-    torch.manual_seed(settings.seed)
     try:
+        refuse_undeclared_weights(settings, len(classes))
+        torch.manual_seed(settings.seed)
         network = starting_network(settings, len(classes), size)
         blueprint = describe(network, settings, classes, size)
         check_output(prepare(network, blueprint), blueprint)
@@ -49,8 +60,42 @@ def own_image_size(name: str) -> int:
         return BUILT_IN[name][1] if name in BUILT_IN else 224
     import timm
 
-    config = timm.get_pretrained_cfg(timm_name(name).split(".")[0])
+    config = timm.get_pretrained_cfg(timm_name(name))
     return config.input_size[-1] if config else 224
+
+
+def loads_own_weights(model: str, num_classes: int) -> bool:
+    """Whether a user's factory gives some of the same varied weights whatever the seed."""
+    if not is_user_model(model):
+        return False
+
+    def build(seed: int) -> dict[str, torch.Tensor]:
+        torch.manual_seed(seed)
+        return bare_network(model, num_classes, 0).state_dict(keep_vars=True)
+
+    first, second = build(0), build(1)
+    return any(
+        tensor.is_floating_point()
+        and (isinstance(tensor, nn.Parameter) or tensor.numel() > LARGEST_CONSTANT)
+        and torch.equal(tensor, second[name])
+        and len(tensor.unique()) > 1
+        for name, tensor in first.items()
+    )
+
+
+def refuse_undeclared_weights(settings: Settings, num_classes: int) -> None:
+    """A file cannot prove where it came from, so the user must say."""
+    if settings.weights:
+        refuse_an_export(settings.weights)
+    if not settings.trained_by and (
+        settings.weights or loads_own_weights(settings.model, num_classes)
+    ):
+        source = settings.weights or f"'{settings.model}' (it gives the same ones for any seed)"
+        raise FudwsError(
+            f"Say who trained the weights from {source}. No erasure reaches the weights that a "
+            "model starts from. If no image of any silo helped to train them, add --trained-by "
+            'none, or the setting trained-by = "none". Otherwise start without them.'
+        )
 
 
 def refuse_an_export(path: str) -> None:
@@ -64,8 +109,6 @@ def refuse_an_export(path: str) -> None:
 
 
 def starting_network(settings: Settings, num_classes: int, size: int) -> nn.Module:
-    if settings.weights:
-        refuse_an_export(settings.weights)
     if is_timm_model(settings.model):
         overlay = {"file": settings.weights, "custom_load": False} if settings.weights else None
         pretrained = settings.pretrained or bool(settings.weights)
@@ -93,7 +136,9 @@ def describe(network: nn.Module, settings: Settings, classes: list[str], size: i
     )
     pretrained = settings.pretrained or bool(settings.weights) or has_statistics
     automatic = "frozen" if pretrained else "group"
-    published: dict[str, Any] = getattr(network, "pretrained_cfg", {}) if pretrained else {}
+    loaded = pretrained or (is_user_model(settings.model) and settings.trained_by)
+    published: dict[str, Any] = getattr(network, "pretrained_cfg", {}) if loaded else {}
+    chosen = settings.model_dump(include={"mean", "std", "interpolation"}, exclude_defaults=True)
     return Blueprint.model_validate(
         {
             "model": settings.model,
@@ -101,7 +146,8 @@ def describe(network: nn.Module, settings: Settings, classes: list[str], size: i
             "image_size": size,
             "norm": automatic if settings.norm == "auto" else settings.norm,
             "pretrained": pretrained,
-            **{key: published[key] for key in ("mean", "std") if key in published},
+            **{key: published[key] for key in ("mean", "std", "interpolation") if key in published},
+            **chosen,
         }
     )
 
@@ -111,5 +157,20 @@ def check_output(model: nn.Module, blueprint: Blueprint) -> None:
     size, count = blueprint.image_size, len(blueprint.classes)
     images = torch.zeros(2, 3, size, size, dtype=torch.uint8)
     if getattr(model(images), "shape", None) != (2, count):
-        raise FudwsError(f"'{blueprint.model}' must return one tensor of N x {count} logits.")
+        raise FudwsError(
+            f"'{blueprint.model}' must return one tensor of N x {count} logits. Correct its head."
+        )
     find_layers(model, images)
+
+    def check_patches(_: str, layer: Layer, inputs: torch.Tensor, __: torch.Tensor) -> None:
+        if not isinstance(layer, nn.Conv2d) or inputs.shape[-1] != size:
+            return
+        patch = layer.kernel_size[-1]
+        if layer.stride[-1] == patch and not any(layer.padding) and (edge := size % patch):
+            raise FudwsError(
+                f"'{blueprint.model}' cuts images into patches of {patch} pixels, so at {size} it "
+                f"would never see the last {edge} rows and columns. Give --image-size "
+                f"{size - edge} or {size - edge + patch}."
+            )
+
+    observe(model, [images], check_patches)

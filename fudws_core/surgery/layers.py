@@ -72,7 +72,7 @@ def find_layers(model: nn.Module, batch: Tensor) -> Layers:
     names: dict[str, None] = {}
     observe(model, [batch[:2]], lambda name, *_: names.setdefault(name))
     if not names:
-        raise FudwsError("Surgery needs a model that calls at least one Conv2d or Linear layer.")
+        raise FudwsError("This model calls no Conv2d or Linear layer. Give it a Linear head.")
     *body, head = names
     return Layers(body, head)
 

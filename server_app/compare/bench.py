@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from fudws_core.files import delete, write_atomically
 from fudws_core.methods.base import Model
-from fudws_core.methods.table import find_method
+from fudws_core.methods.table import METHODS, find_method
 from fudws_core.settings import Settings
 from fudws_core.study.bootstrap import Measured
 from fudws_core.study.records import Run, Trial
@@ -20,14 +20,13 @@ from fudws_core.study.spec import Study
 from server_app import operations
 from server_app.compare.accounts import account_of_erasures, account_of_training
 from server_app.compare.copies import Copy, copy_workspace
-from server_app.compare.fingerprints import code_digest, digest, method_digest, training_digest
+from server_app.compare.fingerprints import PACKAGES, digest, training_digest
 from server_app.compare.silos import Deal
 from server_app.create import new_workspace
 from server_app.enrolment import enrol_simulated
 from server_app.requests import submit, unfinished
 
 STEPS = "fudws_core.study.steps"
-MEASURING_CODE = [STEPS, "fudws_core.evaluation", "server_app.compare.accounts"]
 Piece = TypeVar("Piece")
 
 
@@ -46,10 +45,11 @@ class Bench:
         self.grid, self.study, self.seed, self.tell = grid, study, seed, tell
         self.deal = Deal(study, seed, out / "cache")
         self.cast, self.settings = self.deal.cast, self.seeded(study.settings)
-        name = digest(self.deal.digest, training_digest(self.settings))
+        name = digest(self.deal.digest, training_digest(self.settings, self.deal.classes))
         self.folder = out / f"seed-{seed}-{name}"
         self.original = Specimen(self, "original", "", self.settings, self.folder / "original")
         self._warm = False
+        self._begun: set[Path] = set()
 
     def seeded(self, settings: Settings) -> Settings:
         # Silos are handed their split, which would otherwise rule the probe test out.
@@ -61,12 +61,14 @@ class Bench:
     def specimen(self, title: str, method: str, settings: Settings) -> "Specimen":
         find_method(method)
         settings, study = self.seeded(settings), self.study
-        grounds = [method_digest(method, settings), study.requests, study.accept_unverified]
-        # No method names this setting, but it decides whether the probes can be tested.
-        if settings.given_split_is_random and not self.deal.split_is_random:
-            grounds.append("given-split-is-random")
+        grounds = [method, settings.model_dump_json(), study.requests, study.accept_unverified]
         readable = re.sub(r"[^\w-]+", "-", method.rpartition(".")[2])[:60]
         folder = self.folder / f"{readable}-{digest(*grounds)}"
+        # The user's own method can read any file, so nothing says that it would do the same again.
+        if not METHODS.get(method, method).startswith(tuple(f"{name}." for name in PACKAGES)):
+            if folder not in self._begun:
+                delete(folder)
+            self._begun.add(folder)
         return Specimen(self, title, method, settings, folder)
 
     def create_original(self, folder: Path) -> None:
@@ -137,7 +139,7 @@ class Specimen:
         return copy.ask(f"{STEPS}:MEASURE", groups, model)
 
     def _measured(self, name: str, work: Callable[[], Piece], kind: Any = Measured) -> Piece:
-        return kept(self.folder / f"{name}-{code_digest(MEASURING_CODE)}.json", kind, work)
+        return kept(self.folder / f"{name}.json", kind, work)
 
     def final(self) -> Measured:
         return self._measured("final", lambda: self._measure(self.workspace))

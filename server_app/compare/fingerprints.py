@@ -1,112 +1,75 @@
-"""What a finished piece of work rests on. When that changes, the piece gets a new name."""
+"""What a finished piece of work rests on. When any of that changes, the piece gets a new name.
 
-import ast
+Nothing here guesses which code or setting a piece used: all of them count.
+"""
+
 import hashlib
-import inspect
 import json
+import os
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
-from importlib.util import resolve_name
+from importlib.metadata import distributions
 from pathlib import Path
-from types import ModuleType
 
-from fudws_core.importing import import_object
-from fudws_core.methods.table import METHODS
-from fudws_core.models.build import is_user_model
-from fudws_core.settings import FIXED_AT_INIT, Settings
+import torch
 
-TRAINING_SETTINGS = {
-    *FIXED_AT_INIT,
-    *("rounds", "local_epochs", "batch_size", "optimizer", "learning_rate", "schedule"),
-    *("momentum", "weight_decay", "clip_norm", "augment", "class_weights"),
-    *("device", "precision", "half_traffic", "threads"),
-}
-TRAINING_CODE = [
-    f"fudws_core.{module}"
-    for module in (
-        "training",
-        "recipe",
-        "batches",
-        "weights",
-        "models.build",
-        "models.cnn",
-        "models.norm",
-    )
-]
-# What the site imports is not followed: that is ordinary training, or other methods' business.
-SITE, INTERFACE = "fudws_core.site", "fudws_core.methods.base"
-METHOD_PARTS = ("fudws_core.methods", "fudws_core.surgery", "fudws_core.audit", SITE)
+from fudws_core.models.build import build_model, is_user_model
+from fudws_core.models.origin import create_origin
+from fudws_core.recipe import choose_device
+from fudws_core.settings import Settings
+from fudws_core.weights import pack
+
+PACKAGES = ("fudws_core", "client_app", "server_app")
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
 
 
+def python_files(place: Path) -> Iterator[Path]:
+    if place.is_file():
+        yield place
+    for folder, subfolders, files in os.walk(place):
+        # No import statement can name the others, among them environments and caches.
+        subfolders[:] = [name for name in subfolders if name.isidentifier()]
+        yield from (Path(folder, name) for name in files if name.endswith(".py"))
+
+
+def source_digest(places: Iterable[Path]) -> str:
+    files = {file for place in places for file in python_files(place)}
+    return digest(sorted((f.name, hashlib.sha256(f.read_bytes()).hexdigest()) for f in files))
+
+
+def place_of(module: str) -> Path:
+    """The folder of the package that it belongs to, or its one file."""
+    top = import_module(module.partition(".")[0])
+    return Path(next(iter(getattr(top, "__path__", [])), None) or str(top.__file__))
+
+
 @cache
-def syntax(module: str) -> ast.Module:
-    """Unlike the text, it stays the same when a comment or the layout changes."""
-    return ast.parse(Path(inspect.getfile(import_module(module))).read_bytes())
+def software_digest() -> str:
+    versions = sorted({f"{package.name} {package.version}" for package in distributions()})
+    return digest(source_digest(map(place_of, PACKAGES)), versions, sys.version)
 
 
-def code_digest(modules: list[str]) -> str:
-    return digest(*(ast.dump(syntax(module)) for module in modules))
-
-
-def imported_by(module: str) -> Iterator[ModuleType]:
-    folder = Path(inspect.getfile(import_module(module))).parent
-    for node in ast.walk(syntax(module)):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = resolve_name(
-                "." * node.level + (node.module or ""), sys.modules[module].__package__
-            )
-            names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        else:
-            continue
-        for name in names:
-            # An import inside a function may not have run yet.
-            if (folder / f"{name.rpartition('.')[2]}.py").is_file():
-                with suppress(ImportError):
-                    import_module(name)
-        yield from (sys.modules[name] for name in names if name in sys.modules)
-
-
-def modules_of(method: str) -> list[str]:
-    """Its own file, the files in its folder that it imports, and the core's parts for methods."""
-    first = import_module(METHODS.get(method, method).partition(":")[0])
-    found, folder = [first.__name__], Path(inspect.getfile(first)).parent
-    for module in found:
-        for other in imported_by(module) if module != SITE else ():
-            name, file = other.__name__, Path(getattr(other, "__file__", None) or "")
-            own = file.suffix == ".py" and file.parent == folder
-            if (own or name.startswith(METHOD_PARTS)) and name not in (*found, INTERFACE):
-                found.append(name)
-    return found
-
-
-def origin_digests(settings: Settings) -> Iterator[str]:
-    """The user's own network and starting weights can change under the same name."""
+@torch.no_grad()
+def origin_digest(settings: Settings, classes: list[str]) -> str:
+    """Files, hubs and the user's code can all change under the same name, so the result counts."""
+    blueprint, weights = create_origin(settings, classes)
+    parts = [blueprint.model_dump_json(), hashlib.sha256(pack(weights)).hexdigest()]
     if is_user_model(settings.model):
-        import_object(settings.model)
-        yield code_digest(modules_of(settings.model))
-    if Path(settings.weights).is_file():
-        with open(settings.weights, "rb") as file:
-            yield hashlib.file_digest(file, "sha256").hexdigest()
+        network, size = build_model(blueprint), blueprint.image_size
+        network.load_state_dict(weights)
+        ramp = (torch.arange(2 * 3 * size * size) % 251).view(2, 3, size, size)
+        own = [Path(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
+        code = source_digest([place_of(settings.model.partition(":")[0]), *own])
+        parts += [repr(network), str(network(ramp).tolist()), code]
+    return digest(parts)
 
 
-def training_digest(settings: Settings) -> str:
-    values = settings.model_dump(include=TRAINING_SETTINGS)
-    return digest(values, code_digest(TRAINING_CODE), *origin_digests(settings))
-
-
-def method_digest(method: str, settings: Settings) -> str:
-    """Its code, the training settings, and the other settings that its code names."""
-    modules = modules_of(method)
-    nodes = (node for module in modules for node in ast.walk(syntax(module)))
-    named = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    values = settings.model_dump(include=named | TRAINING_SETTINGS)
-    return digest(method, code_digest([*modules, INTERFACE]), values)
+def training_digest(settings: Settings, classes: list[str]) -> str:
+    hardware = torch.backends.cpu.get_cpu_capability(), str(choose_device(settings))
+    origin = origin_digest(settings, classes)
+    return digest(settings.model_dump_json(), software_digest(), hardware, origin)

@@ -25,7 +25,6 @@ from fudws_core.study.results import (
 )
 from fudws_core.study.spec import RETRAIN, Study
 from server_app.compare.bench import Bench, kept
-from server_app.compare.fingerprints import code_digest
 from server_app.compare.search import shortest_retrain
 from server_app.strategy import log
 from server_app.workspace import hold
@@ -100,7 +99,7 @@ def diagnose(bench: Bench) -> Diagnostics:
         everyone = list(bench.deal.shares)
         return original.ask(f"{DIAGNOSTICS}:DIAGNOSE", [(everyone, {})], send={"retrain": model})
 
-    file = retrain.folder / f"diagnostics-{code_digest([DIAGNOSTICS])}.json"
+    file = retrain.folder / "diagnostics.json"
     found: dict[str, dict] = {"saliency": {}, "cka": {}}
     for silo, series in kept(file, Measured, ask).items():
         for name, values in series.items():

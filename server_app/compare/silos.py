@@ -9,11 +9,11 @@ import numpy as np
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete
 from fudws_core.images import Images, load_images
-from fudws_core.models.origin import own_image_size
+from fudws_core.models.origin import create_origin
 from fudws_core.study.spec import Study
 from fudws_core.study.triggers import plant
 from server_app.compare.cast import chosen_domains, read_cast, silos_of
-from server_app.compare.fingerprints import code_digest, digest
+from server_app.compare.fingerprints import digest
 from server_app.enrolment import as_npz
 
 
@@ -34,11 +34,12 @@ class Deal:
         self.study, self.shares = study, dict[str, Share]()
         self.cast, self.classes = read_cast(study)
         settings = study.settings
-        size = settings.image_size or own_image_size(settings.model)
+        blueprint = create_origin(settings, self.classes)[0]
+        size, interpolation = blueprint.image_size, blueprint.interpolation
         for domain, source in chosen_domains(study).items():
             # Seeds share the decoded pixels, and each draws its own split.
             delete(cache / domain / "split.npz")
-            images = load_images(source, cache / domain, self.classes, size, seed)
+            images = load_images(source, cache / domain, self.classes, size, seed, interpolation)
             patients = np.unique(images.groups, return_inverse=True)[1]
             places = np.random.default_rng(seed).permutation(patients.max() + 1)[patients]
             rows = places.argsort(kind="stable")[: study.max_images or None]
@@ -76,7 +77,7 @@ class Deal:
                 content.update(values[share.rows].tobytes())
         poison = self.study.model_dump(include={"triggers", "poison_share"}), self.cast.target
         silos = list(self.shares), sorted(self.cast.leaver_silos), self.classes
-        return digest(content.hexdigest(), poison, silos, code_digest([plant.__module__]))
+        return digest(content.hexdigest(), poison, silos)
 
     def archive(self, silo: str) -> bytes:
         """The silo's images as an .npz file."""

@@ -22,7 +22,7 @@ def main(grid: Grid, context: Context) -> None:
     )
     history, ends = workspace.history, []
     config = {
-        "blueprint": history.created.blueprint.model_dump_json(),
+        "blueprint": workspace.blueprint.model_dump_json(),
         "settings": workspace.read_settings().model_dump_json(),
     }
     silos = len(history.silos)

@@ -1,0 +1,100 @@
+"""One domain's images, dealt to several simulated silos. Each reads its part of the same source."""
+
+import io
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from fudws_core.files import write_atomically
+from fudws_core.images.groups import find_groups
+from fudws_core.images.listing import IDS_ONLY, NO_PATIENT, Listing
+from fudws_core.images.problems import ImageProblems, Kind, Problem
+
+
+@dataclass
+class Dealing:
+    """Who was dealt what. An image stays with its silo, however the source changes."""
+
+    silos: int
+    groups_dealt: int
+    # A file's stamp -> its image's id and the patient in it, so that one silo decodes for all.
+    contents: dict[int, tuple[int, int]]
+    # An image's id, or a patient -> the number of its silo.
+    owners: dict[int, int]
+
+    @classmethod
+    def read(cls, path: Path) -> "Dealing":
+        try:
+            with np.load(path, allow_pickle=False) as saved:
+                contents = {stamp: (i, p) for stamp, i, p in saved["contents"].tolist()}
+                owners = dict(saved["owners"].tolist())
+                return cls(int(saved["silos"]), int(saved["groups_dealt"]), contents, owners)
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise ImageProblems([Kind.SPLIT_RECORD.at(path, str(error))]) from error
+
+    def write(self, path: Path) -> None:
+        content = io.BytesIO()
+        np.savez(
+            content,
+            silos=self.silos,
+            groups_dealt=self.groups_dealt,
+            contents=np.array([(s, *pair) for s, pair in self.contents.items()], np.uint64),
+            owners=np.array(list(self.owners.items()), np.uint64),
+        )
+        write_atomically(path, content.getvalue())
+
+    def take_in(self, listing: Listing) -> bool:
+        """Deal the images that are new, and say whether there were any."""
+        entries = listing.entries
+        new = [at for at, entry in enumerate(entries) if entry.stamp not in self.contents]
+        for at, result in zip(new, listing.decode(new, IDS_ONLY), strict=True):
+            if not isinstance(result, Problem):
+                self.contents[entries[at].stamp] = result.id, result.patient
+        if not any(entries[at].stamp in self.contents for at in new):
+            return False
+        readable = [entry for entry in entries if entry.stamp in self.contents]
+        self.contents = {entry.stamp: self.contents[entry.stamp] for entry in readable}
+        ids = [self.contents[entry.stamp][0] for entry in readable]
+        patients = [entry.patient or self.contents[entry.stamp][1] for entry in readable]
+        groups = find_groups(np.array(ids, np.uint64), np.array(patients, np.uint64)).tolist()
+        members: dict[int, set[int]] = {}
+        for group, image, patient in zip(groups, ids, patients, strict=True):
+            members.setdefault(group, set()).update({image, patient} - {NO_PATIENT})
+        for _, keys in sorted(members.items()):
+            owner = min((self.owners[key] for key in keys if key in self.owners), default=0)
+            if not owner:
+                owner = self.groups_dealt % self.silos + 1
+                self.groups_dealt += 1
+            self.owners |= {key: owner for key in keys if key not in self.owners}
+        return True
+
+
+@dataclass(frozen=True)
+class Share:
+    """Silo `number`, from 1, of those that keep their dealing in `record`."""
+
+    number: int
+    record: Path
+
+    def of(self, whole: Listing) -> Listing:
+        with FileLock(self.record.with_suffix(".lock")):
+            dealing = Dealing.read(self.record)
+            if dealing.take_in(whole):
+                dealing.write(self.record)
+        # A file that cannot be read has no owner, and is every silo's problem.
+        own = [
+            at
+            for at, entry in enumerate(whole.entries)
+            if entry.stamp not in dealing.contents
+            or dealing.owners[dealing.contents[entry.stamp][0]] == self.number
+        ]
+        empty = [] if own or whole.problems else [Kind.NO_SHARE.at(f"Share {self.number}")]
+        return Listing(
+            entries=[whole.entries[at] for at in own],
+            problems=whole.problems + empty,
+            split_given=whole.split_given,
+            decode=lambda rows, resize: whole.decode([own[row] for row in rows], resize),
+        )
