@@ -11,8 +11,8 @@ from statistics import mean
 import numpy as np
 from timing.tools import fudws, init
 
-from server_app.status import read_status
 from server_app.workspace import Workspace
+from server_app.workspace.status import read_status
 
 TRAINING_IMAGES = {"large-1": 1200, "large-2": 1200, "large-3": 1200, "small": 150}
 TEST_IMAGES = 400

@@ -9,14 +9,14 @@ from client_app.state import Refused, SiloState
 from client_app.work import do_task
 from fudws_core.files import delete
 from fudws_core.images import ImageProblems
-from fudws_core.methods.table import METHODS, find_method
+from fudws_core.images.silo import scan_silo
+from fudws_core.methods.table import METHODS
 from fudws_core.models.build import is_user_model
 from fudws_core.policy import Policy
-from fudws_core.protocol import Reply, Task
-from fudws_core.silo_images import scan_silo
+from fudws_core.protocol import Instruction, Reply
 
 
-def check_allowed(task: Task, policy: Policy) -> None:
+def check_allowed(task: Instruction, policy: Policy) -> None:
     """What a deployed silo refuses, whoever asks."""
     model = task.blueprint.model
     if task.simulated_home or task.simulated_leavers:
@@ -24,12 +24,12 @@ def check_allowed(task: Task, policy: Policy) -> None:
     if is_user_model(model) and model not in policy.allowed_models:
         raise Refused("not-allowed", f"Add '{model}' to allowed-models in silo.toml to run it.")
     for job in task.jobs:
-        if job.method and (job.method not in METHODS or find_method(job.method).needs_leaver):
+        if job.method and job.method not in METHODS:
             raise Refused("not-allowed", f"'{job.method}' is for simulated comparisons only.")
 
 
 def answer(
-    state: SiloState, task: Task, blobs: Mapping[str, bytes], simulated: bool
+    state: SiloState, task: Instruction, blobs: Mapping[str, bytes], simulated: bool
 ) -> tuple[Reply, dict[str, bytes]]:
     updates: dict[str, bytes] = {}
     cause = inventory = None

@@ -9,19 +9,15 @@ from pydantic import ValidationError
 
 from client_app.answer import answer
 from client_app.state import SiloState
-from fudws_core.offline import keep_ray_local
 from fudws_core.policy import SiloHome
-from fudws_core.protocol import Reply, Task
-
-# Simulation loads this module just before it starts Ray.
-keep_ray_local()
+from fudws_core.protocol import Instruction, Reply
 
 app = ClientApp()
 
 
 def respond(message: Message, context: Context) -> tuple[Reply, dict[str, bytes]]:
     try:
-        task = Task.model_validate_json(str(message.content["task"]["json"]))
+        task = Instruction.model_validate_json(str(message.content["task"]["json"]))
     except ValidationError:
         # A newer coordinator must still hear of a withdrawal.
         home = context.node_config.get("home")
@@ -46,9 +42,9 @@ def handle(message: Message, context: Context) -> Message:
         key: Array(dtype="uint8", shape=(len(blob),), stype="safetensors", data=blob)
         for key, blob in updates.items()
     }
-    content = RecordDict(
-        {"reply": ConfigRecord({"json": reply.model_dump_json()}), "models": ArrayRecord(arrays)}
-    )
+    # Without defaults, a coordinator of any release can read a withdrawal.
+    text = reply.model_dump_json(exclude_defaults=True)
+    content = RecordDict({"reply": ConfigRecord({"json": text}), "models": ArrayRecord(arrays)})
     return Message(content, reply_to=message)
 
 

@@ -9,10 +9,9 @@ from filelock import FileLock
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, delete_abandoned, write_atomically
 from fudws_core.policy import SiloHome
-from fudws_core.protocol import Blueprint, Notice, Record, Refusal, Task, read_json
+from fudws_core.protocol import Blueprint, Instruction, Notice, Record, Refusal, read_json
 
 FORMAT = 2
-LAST_GLOBAL = "last-global"
 VERIFY_SCRATCH = "fudws-verify-*"
 
 
@@ -51,7 +50,7 @@ class SiloState:
             raise FudwsError(f"{self.file} has format {memory.format}. Upgrade fudws.")
         return memory
 
-    def notices_beyond(self, task: Task) -> list[Notice]:
+    def notices_beyond(self, task: Instruction) -> list[Notice]:
         """Erasures that the coordinator has lost, as when it was restored from a backup."""
         finished = {notice.request for notice in task.notices}
         return [notice for notice in self.memory.notices if notice.request not in finished]
@@ -60,14 +59,23 @@ class SiloState:
         if self.home.withdrawn.exists():
             raise Refused("withdrawn", "This silo has withdrawn.")
 
-    def follow(self, task: Task) -> None:
+    def follow(self, task: Instruction) -> None:
         """Refuse a ledger that lacks a known erasure; after a new one, delete every model."""
         memory = self.memory
         if any(notice.request not in task.pending for notice in self.notices_beyond(task)):
             raise Refused("stale-ledger", "The coordinator's ledger lacks an erasure.")
         if task.era != memory.era:
             delete(self.home.models)
-        delete_abandoned(self.home.state.rglob(".*.partial"))
+        delete_abandoned(
+            path
+            for own in (
+                self.home.state,
+                self.home.state / "trained",
+                self.home.cache,
+                self.home.models,
+            )
+            for path in own.glob(".*.partial")
+        )
         delete_abandoned(self.home.state.glob(VERIFY_SCRATCH))
         notices = {notice.request: notice for notice in (*memory.notices, *task.notices)}
         updated = Memory(
@@ -87,20 +95,6 @@ class SiloState:
         with self.locked():
             delete(self.home.pixels)
         self.log("withdrawal")
-
-    def read(self, key: str) -> bytes | None:
-        path = self.home.models / f"{key}.safetensors"
-        return path.read_bytes() if path.exists() else None
-
-    def write(self, key: str, blob: bytes) -> None:
-        write_atomically(self.home.models / f"{key}.safetensors", blob)
-
-    def keep_local_model(self, key: str, blob: bytes, last_committed: str | None) -> None:
-        """The round may yet be discarded, so the last committed round's model stays too."""
-        self.write(key, blob)
-        for path in self.home.models.glob("local-*"):
-            if path.stem not in (key, last_committed):
-                path.unlink()
 
     def log(self, event: str, **facts: Any) -> None:
         line = {"time": datetime.now(UTC).isoformat(), "event": event, **facts}

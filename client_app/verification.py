@@ -11,13 +11,12 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from client_app.state import LAST_GLOBAL, VERIFY_SCRATCH, SiloState
+from client_app.state import VERIFY_SCRATCH, SiloState
+from client_app.store import LAST_GLOBAL, ModelStore
 from client_app.trained import ever_trained_ids
 from fudws_core.audit.leaver import Figure, Finding, auc_figure, judge, patients, true_positives
 from fudws_core.audit.membership import MembershipTest
-from fudws_core.batches import Subset
 from fudws_core.errors import FudwsError
-from fudws_core.evaluation import margins, score
 from fudws_core.exported import load_export, model_hash
 from fudws_core.files import scratch_folder
 from fudws_core.images import Images, class_names, load_images
@@ -27,6 +26,8 @@ from fudws_core.models.build import build_model
 from fudws_core.models.norm import batch_norms, estimate_statistics
 from fudws_core.policy import SiloHome
 from fudws_core.protocol import Blueprint, Membership, Record
+from fudws_core.tasks import task_of
+from fudws_core.training.batches import Subset
 from fudws_core.weights import unpack
 
 UNCHANGED_FOLDER = (
@@ -106,7 +107,7 @@ def exported(path: Path, trust_code: bool) -> Subject:
 
 
 def last_received(state: SiloState, blueprint: Blueprint) -> Subject | None:
-    if (blob := state.read(LAST_GLOBAL)) is None:
+    if (blob := ModelStore(state.home).read(LAST_GLOBAL)) is None:
         return None
     network, file = build_model(blueprint), state.home.models / f"{LAST_GLOBAL}.safetensors"
     try:
@@ -143,7 +144,7 @@ def logits_for(subject: Subject, images: Subset) -> Tensor:
     if subject.blueprint.norm == "per-silo" and batch_norms(subject.network):
         # From both sides alike, so that the statistics favour neither.
         estimate_statistics(subject.network, images.at_least_two().inputs())
-    # Not `logits_of`: a .pt2 program refuses `eval()`, and every subject is in that mode already.
+    # Not `outputs_of`: a .pt2 program refuses `eval()`, and every subject is in that mode already.
     logits = torch.cat([subject.network(batch).float() for batch in images.inputs()])
     if not logits.isfinite().all():
         raise FudwsError(f"{subject.file} gives NaN or infinity. Ask for another export.")
@@ -159,14 +160,15 @@ def measure(
 ) -> tuple[Measured, Membership, np.ndarray]:
     logits, held_out = logits_for(subject, images), ~test.is_member
     labels = torch.from_numpy(subject.positions(classes))[images.labels]
-    values = margins(logits, labels).numpy()
+    task = task_of(subject.blueprint)
+    values = task.membership_scores(logits, labels).numpy()
     membership = test.measure(values, before)
     measured = Measured(
         file=str(subject.file),
         sha256=subject.sha256,
         auc=auc_figure(membership),
         true_positives_at_1_percent=true_positives(test, values),
-        held_out_accuracy=score(logits[held_out], labels[held_out]).accuracy,
+        held_out_accuracy=task.scores(logits[held_out], labels[held_out]).accuracy,
     )
     return measured, membership, values
 

@@ -1,5 +1,6 @@
 """Do the jobs of one task on the silo's own images."""
 
+import math
 import time
 import zlib
 from collections.abc import Mapping
@@ -10,21 +11,21 @@ import numpy as np
 import torch
 from torch import nn
 
-from client_app.state import LAST_GLOBAL, SiloState
+from client_app.state import SiloState
+from client_app.store import LAST_GLOBAL, ModelStore
 from client_app.trained import ids_at_training, record_training
 from fudws_core.audit.membership import MembershipTest
-from fudws_core.batches import Subset
-from fudws_core.evaluation import logits_of, margins, score
 from fudws_core.hardware import default_threads, keep_freed_memory
 from fudws_core.images import Images
 from fudws_core.methods.federaser import keep_history
 from fudws_core.methods.table import find_method
 from fudws_core.models.build import build_model
 from fudws_core.models.norm import estimate_statistics
-from fudws_core.protocol import Blueprint, Membership, Result, Scores, Task
-from fudws_core.recipe import Recipe, choose_device
+from fudws_core.protocol import Blueprint, Instruction, Membership, Result, Scores
 from fudws_core.site import Site
-from fudws_core.training import train
+from fudws_core.training.batches import Subset
+from fudws_core.training.loop import outputs_of, train
+from fudws_core.training.recipe import Recipe, choose_device
 from fudws_core.weights import difference, halve, pack, unpack, weights_of
 
 
@@ -36,7 +37,7 @@ def shared_model(blueprint_json: str, device: torch.device) -> nn.Module:
 
 
 def do_task(
-    state: SiloState, task: Task, images: Images, blobs: Mapping[str, bytes]
+    state: SiloState, task: Instruction, images: Images, blobs: Mapping[str, bytes]
 ) -> tuple[list[Result], dict[str, bytes]]:
     blueprint, settings = task.blueprint, task.settings
     keep_freed_memory()
@@ -46,13 +47,14 @@ def do_task(
     everything = Subset(images, np.arange(len(images.labels)), device, state.refuse_if_withdrawn)
     results, updates = [], {}
     for index, job in enumerate(task.jobs):
+        store = ModelStore(state.home, job.parents)
         site = Site(
             job=job,
             recipe=Recipe(settings, blueprint, shared_model(blueprint.model_dump_json(), device)),
             received={role: unpack(blobs[key]) for role, key in job.models.items()},
             training=everything.where(~images.held_out),
             held_out=everything.where(images.held_out),
-            store=state,
+            store=store,
             erasures=len(task.notices),
             is_leaver=task.is_leaver,
         )
@@ -60,16 +62,17 @@ def do_task(
         torch.manual_seed(zlib.crc32(f"{settings.seed}/{task.silo}/{job.number}".encode()))
         # `fudws verify` needs the last model from before the silo left.
         if job.attempt is None and job.lineage == task.lineage and not task.simulated_home:
-            state.write(LAST_GLOBAL, blobs[job.models["model"]])
+            store.write(LAST_GLOBAL, blobs[job.models["model"]])
         if job.action == "train":
-            result, updates[str(index)] = train_job(state, site)
+            result, updates[str(index)] = train_job(state, store, site)
         else:
             result = evaluate_job(state, site)
-        results.append(result)
+        read = sorted(store.parents.difference(job.parents))
+        results.append(result.model_copy(update={"parents": read}))
     return results, updates
 
 
-def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
+def train_job(state: SiloState, store: ModelStore, site: Site) -> tuple[Result, bytes]:
     job = site.job
     # Scoring the model as received saves the round a second message.
     scores = evaluate(state, site) if job.options.get("score", True) else None
@@ -82,12 +85,14 @@ def train_job(state: SiloState, site: Site) -> tuple[Result, bytes]:
     seconds = time.process_time() - started
     weights = weights_of(site.model)
     if job.keep_as:
-        state.keep_local_model(job.keep_as, pack(weights), last_committed=job.local)
+        store.keep_local_model(job.keep_as, pack(weights), last_committed=job.local)
         if site.settings.keep_history:
             keep_history(site, weights)
     update = halve(difference(weights, site.received["model"])) if job.half else weights
+    images = len(site.training)
+    weight = images if job.weighting == "images" else math.sqrt(images)
     result = Result(
-        images=len(site.training), seconds=seconds, scores=scores, measures=site.measures
+        images=images, weight=weight, seconds=seconds, scores=scores, measures=site.measures
     )
     return result, pack(update)
 
@@ -116,11 +121,13 @@ def evaluate(state: SiloState, site: Site) -> Scores | None:
         estimate_statistics(site.model, site.without_probes.at_least_two().inputs())
     # Progress may be rough. Figures that go on record are of the model as it is exported.
     with site.recipe.autocast() if site.job.action == "train" else nullcontext():
-        logits = logits_of(site.model, site.held_out)
+        logits = outputs_of(site.model, site.held_out)
     probes = probe_test(state, site, logits) if site.job.probes else None
     if own_statistics:
         site.load(site.received["model"])
-    return score(logits, site.held_out.labels).model_copy(update={"probes": probes})
+    return site.recipe.task.scores(logits, site.held_out.labels).model_copy(
+        update={"probes": probes}
+    )
 
 
 def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> Membership | None:
@@ -133,8 +140,8 @@ def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> M
     others = site.held_out.where(as_old := np.isin(site.held_out.ids, testable))
     if not len(probes) or not len(others):
         return None
-    logits = torch.cat([logits_of(site.model, probes), held_out_logits[torch.from_numpy(as_old)]])
-    values = margins(logits, torch.cat([probes.labels, others.labels]))
+    logits = torch.cat([outputs_of(site.model, probes), held_out_logits[torch.from_numpy(as_old)]])
+    values = site.recipe.task.membership_scores(logits, torch.cat([probes.labels, others.labels]))
     groups = np.concatenate([probes.groups, others.groups])
     test = MembershipTest(np.arange(len(values)) < len(probes), groups)
     # Named after the images, so that only a test of the very same ones is paired with it.

@@ -23,7 +23,7 @@ RUN python3 -m venv /opt/fudws \
 
 COPY . /source/
 RUN uv pip install --no-deps /source \
-    && python -m compileall -q /opt/fudws/lib/*/site-packages/fudws_*/ /opt/fudws/lib/*/site-packages/*_app/
+    && python -m compileall -q /opt/fudws/lib/*/site-packages/fudws*/ /opt/fudws/lib/*/site-packages/*_app/
 
 USER fudws
 ENTRYPOINT ["fudws"]

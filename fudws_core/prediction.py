@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fudws_core.batches import inference_batch_size
 from fudws_core.errors import FudwsError
 from fudws_core.exported import load_export
 from fudws_core.hardware import cpu_allowance
 from fudws_core.images import image_files, read_image
 from fudws_core.models.norm import batch_norms, estimate_statistics
 from fudws_core.protocol import Blueprint, Record
+from fudws_core.tasks import task_of
+from fudws_core.training.batches import inference_batch_size
 
 
 class Prediction(Record):
@@ -43,7 +44,7 @@ def predict(
 ) -> list[Prediction]:
     files = image_files(paths)
     model, card = load_export(export, trust_code)
-    blueprint, classes = card.blueprint, card.blueprint.classes
+    blueprint = card.blueprint
     if statistics_from:
         sample = image_files([statistics_from])
         if not batch_norms(model) or len(sample) < 2:
@@ -55,12 +56,8 @@ def predict(
         mixed = [sample[index] for index in np.random.default_rng(0).permutation(len(sample))]
         estimate_statistics(model, read_batches(mixed, blueprint))
     batches = read_batches(files, blueprint) if files else []
-    rows = (row for batch in batches for row in model(batch).softmax(1))
+    answers = (answer for batch in batches for answer in task_of(blueprint).answers(model(batch)))
     return [
-        Prediction(
-            file=str(file),
-            label=classes[int(row.argmax())],
-            probabilities=dict(zip(classes, row.tolist(), strict=True)),
-        )
-        for file, row in zip(files, rows, strict=True)
+        Prediction(file=str(file), label=label, probabilities=probabilities)
+        for file, (label, probabilities) in zip(files, answers, strict=True)
     ]

@@ -8,8 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from fudws_core.errors import FudwsError
 from fudws_core.settings import Settings
 
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
+# What a silo counts for in an average.
+Weighting = Literal["images", "root of images"]
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 
@@ -57,6 +59,9 @@ class Job(Record):
     action: Literal["train", "evaluate"]
     # Role -> name of an array in the message. The job works on "model".
     models: dict[str, str] = {}
+    # Their numbers in the ledger. Whatever the silo stores in this job descends from them.
+    parents: list[int] = []
+    weighting: Weighting = "images"
     # The run of training from the origin that the model descends from.
     lineage: int = 0
     # Whose silo step runs; None is an ordinary round.
@@ -72,7 +77,7 @@ class Job(Record):
     probes: Literal["before", "after"] | None = None
 
 
-class Task(Record):
+class Instruction(Record):
     """One message to one silo. Without jobs it only asks how things stand."""
 
     blueprint: Blueprint
@@ -89,8 +94,8 @@ class Task(Record):
     jobs: list[Job] = []
     # Simulation only: the folder of the silo that this node is to play.
     simulated_home: str | None = None
-    # Simulation only: the leavers' folders. This silo must hold none of their images.
-    simulated_leavers: list[str] = []
+    # Simulation only: each leaver's record of its images. This silo must hold none of them.
+    simulated_leavers: dict[str, str] = {}
     # Simulated comparisons only: this silo has asked to be forgotten.
     is_leaver: bool = False
 
@@ -98,18 +103,18 @@ class Task(Record):
 class Membership(Record):
     """How well a model tells images that it trained on from others (0.5 is chance)."""
 
-    auc: Share
-    variance: Share
+    auc: Fraction
+    variance: Fraction
     members: Count
     others: Count
     # Of the fall in AUC since the model before surgery, measured on the same images.
-    drop_variance: Share | None = None
+    drop_variance: Fraction | None = None
 
 
 class Scores(Record):
     images: Count
-    accuracy: Share
-    balanced_accuracy: Share
+    accuracy: Fraction
+    balanced_accuracy: Fraction
     probes: Membership | None = None
 
 
@@ -119,6 +124,10 @@ class Result(Record):
     images: Count
     # Of processor time, which other work on the machine does not inflate.
     seconds: float = Field(ge=0)
+    # Its factor in the average of a training job.
+    weight: float = Field(default=0, ge=0, le=10**9)
+    # Further models behind it: the parents of what it read from the silo's store.
+    parents: list[int] = []
     scores: Scores | None = None
     # Lists come only from steps that a deployed silo refuses.
     measures: dict[str, float | list[float]] = {}

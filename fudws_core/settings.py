@@ -40,14 +40,16 @@ class Options(BaseModel):
             for problem in error.errors():
                 key = ".".join(map(str, problem["loc"]))
                 if problem["type"] == "extra_forbidden":
-                    lines.append(
-                        f"'{key}' is unknown. {suggest(key, map(kebab, cls.model_fields))}"
-                    )
+                    lines.append(cls.unknown(key))
                 elif problem["type"] == "missing":
                     lines.append(f"'{key}' is missing. Add it.")
                 else:
                     lines.append(f"{key} = {problem['input']!r}: {problem['msg']}.")
             raise FudwsError("\n  ".join(lines)) from None
+
+    @classmethod
+    def unknown(cls, key: str) -> str:
+        return f"'{key}' is unknown. {suggest(key, map(kebab, cls.model_fields))}"
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -62,7 +64,10 @@ class Options(BaseModel):
         """Every value under its description."""
         blocks = []
         for name, value in self.model_dump(mode="json", exclude_none=True).items():
-            description = type(self).model_fields[name].description or ""
+            field = type(self).model_fields.get(name)
+            if field and name in UNLISTED and value == field.default:
+                continue
+            description = (field and field.description) or ""
             comment = "".join(f"# {line}\n" for line in textwrap.wrap(description, 96))
             blocks.append(comment + tomli_w.dumps({kebab(name): value}))
         return "\n".join(blocks)
@@ -87,7 +92,37 @@ FIXED_AT_INIT = (
 )
 
 
+# Several baselines share these, and a new fudws.toml leaves them out.
+UNLISTED = ("recovery_rounds", "keep_history")
+# A key that starts like this is a method's own. Its MethodSettings class declares and checks it.
+METHOD_PREFIXES = (
+    *("paper-", "federaser-", "rapid-retrain-"),
+    *("increase-loss-", "class-pruning-", "fedsalun-", "fedosd-"),
+)
+
+
+class MethodSettings(Options):
+    """Subclassed beside a method. Every field starts with that method's prefix."""
+
+    @classmethod
+    def of(cls, settings: "Settings") -> Self:
+        first = kebab(next(iter(cls.model_fields)))
+        prefix = next(prefix for prefix in METHOD_PREFIXES if first.startswith(prefix))
+        given = (settings.model_extra or {}).items()
+        return cls.parse({k: v for k, v in given if k.startswith(prefix)}, "the settings")
+
+
 class Settings(Options):
+    model_config = ConfigDict(extra="allow")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: object) -> Self:
+        settings = super().parse(values, source)
+        for key in settings.model_extra or {}:
+            if not key.startswith(METHOD_PREFIXES):
+                raise FudwsError(f"Wrong setting in {source}:\n  {cls.unknown(key)}")
+        return settings
+
     model: str = setting(
         "small-cnn",
         "Fixed at init. small-cnn, digit-cnn, vgg16, resnet18, resnet50, vit, any timm name, or "
@@ -177,25 +212,8 @@ class Settings(Options):
         ge=0,
     )
     recovery_rounds: int = setting(5, "Other methods: rounds of recovery.", ge=1)
-    paper_prune_threshold: float = setting(0.3, "fudws-paper: τ_p.", ge=0, lt=1)
-    paper_freeze_threshold: float = setting(0.3, "fudws-paper: τ_f.", ge=0, lt=1)
-    paper_prune: bool = setting(True, "fudws-paper: prune channels.")
-    paper_freeze: bool = setting(True, "fudws-paper: freeze channels.")
-    paper_reset: bool = setting(True, "fudws-paper: reset normalisation and use the local head.")
     keep_history: bool = setting(
         False, "federaser: silos keep their updates. It must be on from the first round."
-    )
-    federaser_interval: int = setting(2, "federaser: replay one round in this many.", ge=1)
-    rapid_retrain_rate: float = setting(0.01, "rapid-retrain: AdaHessian's learning rate.", gt=0)
-    increase_loss_accuracy: float = setting(
-        0.12, "increase-loss: the ascent stops below this accuracy on the leaver.", ge=0, le=1
-    )
-    class_pruning_share: float = setting(
-        0.45, "class-pruning: share of a layer's channels to prune for each class.", ge=0, le=1
-    )
-    fedsalun_share: float = setting(0.5, "fedsalun: share of the weights that move.", gt=0, le=1)
-    fedosd_rate: float = setting(
-        1.0, "fedosd: its unlearning rate, as a multiple of the first learning rate.", gt=0
     )
 
     round_deadline: float = setting(

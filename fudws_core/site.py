@@ -7,12 +7,12 @@ from typing import Protocol
 from torch import nn
 
 from fudws_core.audit.probes import is_probe
-from fudws_core.batches import Subset
 from fudws_core.protocol import Job
-from fudws_core.recipe import Recipe
 from fudws_core.settings import Settings
 from fudws_core.surgery.channels import ChannelMask
-from fudws_core.training import train
+from fudws_core.training.batches import Subset
+from fudws_core.training.loop import train
+from fudws_core.training.recipe import Recipe
 from fudws_core.weights import Weights, pack, unpack
 
 

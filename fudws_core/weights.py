@@ -47,17 +47,26 @@ def add(weights: Weights, change: Weights) -> Weights:
     }
 
 
-def average(updates: Iterable[tuple[Weights, float]], like: Weights) -> Weights:
-    """FedAvg, one update in memory at a time. Pass them in a fixed order for the same bits.
+def weighted_sum(updates: Iterable[tuple[Weights, float]], like: Weights) -> tuple[Weights, float]:
+    """And the sum of the factors. One update is in memory at a time; their order sets the bits.
 
     Sums are in float64, so a weight that no silo changed comes back bit-identical.
     """
     sums = {name: torch.zeros_like(tensor, dtype=torch.float64) for name, tensor in like.items()}
     total = 0.0
-    for weights, count in updates:
-        total += count
+    for weights, factor in updates:
+        total += factor
         for name, running in sums.items():
-            running.add_(weights[name], alpha=count)
+            running.add_(weights[name], alpha=factor)
+    return sums, total
+
+
+def average(updates: Iterable[tuple[Weights, float]], like: Weights) -> Weights:
+    return mean_from(*weighted_sum(updates, like), like)
+
+
+def mean_from(sums: Weights, total: float, like: Weights) -> Weights:
+    """It uses `sums` up."""
     means = {name: running.div_(total) for name, running in sums.items()}
     return {
         name: (means[name] if tensor.is_floating_point() else means[name].round()).to(tensor.dtype)

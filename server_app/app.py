@@ -10,14 +10,13 @@ from flwr.serverapp import Grid, ServerApp
 from fudws_core.errors import FudwsError, explain
 from fudws_core.settings import Settings
 from server_app import demo, operations
-from server_app.compare.operation import compare
-from server_app.create import create_from_data
-from server_app.exports import check_exportable, export
-from server_app.requests import only_deletions_remain, submit, unfinished
 from server_app.run_config import ERROR_MARK, RunConfig, read_run_config, split_names
-from server_app.status import read_status
 from server_app.strategy import UnlearningStrategy, log
 from server_app.workspace import Busy, Workspace
+from server_app.workspace.create import create_from_data
+from server_app.workspace.exports import check_exportable, export
+from server_app.workspace.requests import only_deletions_remain, submit, unfinished
+from server_app.workspace.status import read_status
 
 CHOICES = {"method", "accept_unverified", "allow_missing", "keep_classes"}
 
@@ -30,9 +29,6 @@ def main(grid: Grid, context: Context) -> None:
     torch.set_num_threads(1)
     try:
         config, overrides = read_run_config(context.run_config)
-        if config.operation == "compare":
-            compare(grid, required(config.out, "out"))
-            return
         workspace = open_workspace(config, overrides)
         if config.operation not in ("init", "status"):
             operate(grid, workspace, config)
@@ -69,7 +65,11 @@ def operate(grid: Grid, workspace: Workspace, config: RunConfig) -> None:
     choices = config.model_dump(include=CHOICES)
     # Without names or choices, `forget` takes up what is pending.
     asks = names or any(choices.values()) or not unfinished(workspace)
-    if config.operation == "forget" and asks and not only_deletions_remain(workspace, names):
+    if (
+        config.operation == "forget"
+        and asks
+        and not only_deletions_remain(workspace, names, config.method)
+    ):
         submit(workspace, names, **choices)
     try:
         with workspace.writing():

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fudws_core.settings import Settings
-from server_app.create import create_simulation
-from server_app.enrolment import as_npz
 from server_app.workspace import Workspace
+from server_app.workspace.create import create_simulation
+from server_app.workspace.enrolment import as_npz
 
 CLASSES = [str(digit) for digit in range(10)]
 LEAVER = "photo-blend"

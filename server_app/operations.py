@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from fudws_core.errors import FudwsError
-from server_app import events
-from server_app.attempt import carry_out_requests
-from server_app.erasure import erase_at_once
-from server_app.events import MAIN
-from server_app.goals import standby_names, target_rounds
-from server_app.history import STANDBY
-from server_app.plans import evaluation, ordinary_round, standby_rounds, standby_silos
-from server_app.strategy import Interrupted, NoQuorum, UnlearningStrategy
+from server_app.rounds.aggregation import NoQuorum
+from server_app.rounds.assignments import evaluation, ordinary_round, standby_rounds
+from server_app.rounds.attempt import carry_out_requests
+from server_app.rounds.conversation import Interrupted
+from server_app.strategy import UnlearningStrategy
+from server_app.workspace import events
+from server_app.workspace.erasure import erase_at_once
+from server_app.workspace.events import MAIN
+from server_app.workspace.history import STANDBY
+from server_app.workspace.standbys import standby_names
 
 
 def requests_first(strategy: UnlearningStrategy, work: Callable[[], None]) -> None:
@@ -22,7 +24,7 @@ def requests_first(strategy: UnlearningStrategy, work: Callable[[], None]) -> No
             # Deployed silos may be away for long. Simulated ones can first say what they hold.
             if strategy.workspace.deployed:
                 erase_at_once(strategy.workspace, strategy.settings)
-            strategy.ask_around(wait)
+            strategy.silos.ask_around(wait)
             wait = 0
             if strategy.history.pending:
                 carry_out_requests(strategy)
@@ -43,7 +45,7 @@ def forget(strategy: UnlearningStrategy) -> None:
 
 def train(strategy: UnlearningStrategy, rounds: int | None) -> None:
     workspace, history, settings = strategy.workspace, strategy.history, strategy.settings
-    target = target_rounds(history, settings, rounds)
+    target = history.target_rounds(settings.rounds, rounds)
     if target > history.current.rounds:
         workspace.record(events.Planned(rounds=target))
 
@@ -70,11 +72,11 @@ def update_standbys(strategy: UnlearningStrategy, names: Sequence[str]) -> None:
     """One at a time, so that a stopped run leaves finished standbys."""
     workspace, history = strategy.workspace, strategy.history
     for name in names:
-        while plans := standby_rounds(workspace, strategy.settings, [name], history.current.rounds):
-            strategy.run_round(plans)
+        while work := standby_rounds(workspace, strategy.settings, [name], history.current.rounds):
+            strategy.run_round(work)
         # Scored now, because its promotion waits for no silo.
         if (model := history.standbys.get(name)) and not history.scores[model.number]:
-            silos = standby_silos(workspace, name)
+            silos = history.standby_silos(name)
             strategy.run_round([evaluation(STANDBY + name, model, silos, probes="before")])
 
 
@@ -82,4 +84,4 @@ def contact(strategy: UnlearningStrategy, wait: float) -> list[str]:
     """Hear of withdrawals and confirm deletions, but start no erasure. Returns who answered."""
     while True:
         with suppress(Interrupted):
-            return strategy.ask_around(wait)
+            return strategy.silos.ask_around(wait)

@@ -36,7 +36,6 @@ class RunConfig(Options):
         "contact",
         "status",
         "export",
-        "compare",
     ] = "demo"
     workspace: Path | None = None
     data: Path | None = None

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from fudws_core.offline import QUIET_ENVIRONMENT
+from fudws.runtime.flower.offline import QUIET_ENVIRONMENT
 
 os.environ.update(QUIET_ENVIRONMENT)
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -23,11 +23,11 @@ def commands_in_this_process(monkeypatch):
     """Commands hand their operation straight to the ServerApp, and start no SuperLink."""
     from federations import operate
 
-    def run(workspace, operation, **arguments):
-        operate(workspace, operation, **{k: v for k, v in arguments.items() if v is not None})
+    def run(news, operation, **arguments):
+        operate(news.workspace, operation, **{k: v for k, v in arguments.items() if v is not None})
+        news.deliver()
 
-    monkeypatch.setattr("fudws_cli.runs.run", run)
-    monkeypatch.setattr("fudws_cli.erasing.run", run)
+    monkeypatch.setattr("fudws.api.runs.run", run)
 
 
 @pytest.fixture

@@ -17,14 +17,14 @@ from flwr.proto.runtime_pb2 import AcquireTaskRequest
 from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.runtime import RuntimeHttpClient
 
-from fudws_cli.coordinator.commands import add
-from fudws_cli.init import init_deployed
-from fudws_cli.processes import flower_environment, free_port
-from fudws_cli.silo.commands import approve, keygen
+from fudws.cli.coordinator import add
+from fudws.cli.silo import approve, keygen
+from fudws.runtime.coordinator.deployment import create_deployment
+from fudws.runtime.processes import flower_environment, free_port
 from fudws_core.policy import SiloHome
 from fudws_core.settings import Settings
-from server_app.contacts import read_contacts
 from server_app.workspace import Workspace
+from server_app.workspace.contacts import read_contacts
 
 TINY = {"image_size": 8, "rounds": 3, "recovery_rounds": 2, "threads": 1}
 
@@ -52,7 +52,7 @@ class Deployment:
     def __init__(self, root, classes, settings=TINY):
         self.root, self.folder = root, root / "workspace"
         self.address, self.processes = f"localhost:{free_port()}", {}
-        init_deployed(self.folder, Settings().changed(settings), classes, [self.address])
+        create_deployment(self.folder, Settings().changed(settings), classes, [self.address])
 
     @property
     def workspace(self):

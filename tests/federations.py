@@ -14,14 +14,15 @@ from flwr.supercore.task_identity import TaskIdentity
 from typer.testing import CliRunner
 
 from client_app.app import app as client_app
-from fudws_cli.bundle import bundle_hash
-from fudws_cli.main import app as cli
-from fudws_core.protocol import Task
+from fudws.cli.main import app as cli
+from fudws.runtime.flower.bundle import bundle_hash
+from fudws.runtime.keys import read_public_key
+from fudws_core.protocol import Instruction
 from fudws_core.settings import Settings
 from server_app.app import app as server_app
-from server_app.create import create_from_data
 from server_app.run_config import declared_keys
 from server_app.workspace import Workspace
+from server_app.workspace.create import create_from_data
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -82,6 +83,10 @@ class LocalGrid:
             self.sent |= sent
         self.tasks += sent.values()
 
+    def send_and_receive(self, messages, timeout):
+        self.push_messages(messages)
+        return self.pull_messages([message.metadata.message_id for message in messages])
+
     def pull_messages(self, ids):
         replies = []
         with self.one_at_a_time:
@@ -94,8 +99,26 @@ class LocalGrid:
         return [reply for reply in replies if reply]
 
 
+class FleetGrid(LocalGrid):
+    """Nodes known by their keys, as a deployed SuperLink lists them."""
+
+    def __init__(self, federation, online=DOMAINS, **options):
+        super().__init__(**options)
+        self.homes = {10 + at: federation.home(silo) for at, silo in enumerate(online)}
+
+    def get_nodes(self):
+        keys = {node: read_public_key(home.public_key) for node, home in self.homes.items()}
+        return [
+            SimpleNamespace(node_id=node, public_key=key.encode(), last_activated_at="at the start")
+            for node, key in keys.items()
+        ]
+
+    def node_config(self, node):
+        return {"home": str(self.homes[node].folder)}
+
+
 def task_in(message):
-    return Task.model_validate_json(message.content["task"]["json"])
+    return Instruction.model_validate_json(message.content["task"]["json"])
 
 
 def operate(workspace, operation, grid=None, **arguments):
@@ -106,9 +129,9 @@ def operate(workspace, operation, grid=None, **arguments):
     return Workspace(workspace.folder)
 
 
-def command(*arguments, code=0):
+def command(*arguments, code=0, **options):
     """Run a command in this process. A refusal is raised as its FudwsError."""
-    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+    done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)
     assert done.exit_code == code, done.output
     return done.stdout
 

@@ -1,10 +1,13 @@
+import json
 import re
+import subprocess
 
 import pytest
 import torch
 from federations import ROOT
 from torch import nn
 
+from fudws.runtime.processes import flower_environment
 from fudws_core.weights import weights_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,6 +22,26 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_is_short_and_names_files_that_exist(page):
+    assert len((text := page.read_text()).splitlines()) <= 250
+    named = re.findall(r"`((?:fudws|fudws_core|\w+_app|tests|benchmarks)/[\w/.]*)`", text)
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_tutorial_s_commands_do_what_it_says(tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
+    command, environment = ["bash", "-euc", "".join(blocks)], flower_environment()
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads((tmp_path / "ws/report/report.json").read_text())
+    assert report["erasures"][0]["work"]["methods_tried"] == ["fudws"]
+    assert report["erasures"][0]["tests"] and report["erasures"][1]["method"] == "standby"
+    assert [request["standing"] for request in report["requests"]] == ["exact", "exact"]
+    assert "Earlier exports still hold" in (tmp_path / "ws/report/report.html").read_text()
+    assert (tmp_path / "model.safetensors").exists()
 
 
 def test_the_python_example_drops_what_the_silo_s_images_never_use():

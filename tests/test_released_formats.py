@@ -7,8 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from federations import command, operate, report, status
-from test_deployed_rounds import FleetGrid
+from federations import FleetGrid, command, operate, report, status
 
 from fudws_core.errors import FudwsError
 from fudws_core.policy import SiloHome

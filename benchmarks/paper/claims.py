@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 
 from experiments import ABLATIONS, BASELINES
 
-from fudws_cli.compare.paper_tables import views_of
-from fudws_core.study.paper import PAPER, overall
-from fudws_core.study.results import Results, Row
+from fudws.compare.measures.paper import PAPER, overall
+from fudws.compare.output.paper_tables import views_of
+from fudws.compare.results import Results, Row
+from fudws_core.methods.fudws_paper import PaperSettings
 
 # The claim, whether it held (None if the experiment cannot tell), and the evidence.
 Finding = tuple[str, bool | None, str]
@@ -19,7 +20,11 @@ CLAIMED_SPEED_UP = 25
 def thresholds(results: Results) -> dict[str, float]:
     """The rows of the paper's whole method, and the τ_p of each, lowest first."""
     rows = {row: results.study.resolve(row) for row in results.methods if row not in ABLATIONS}
-    found = {row: own.paper_prune_threshold for row, (name, own) in rows.items() if name == PAPER}
+    found = {
+        row: PaperSettings.of(own).paper_prune_threshold
+        for row, (name, own) in rows.items()
+        if name == PAPER
+    }
     return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fudws_core.study.spec import EXTRAS
+from fudws.compare.spec import EXTRAS
 
 BASELINES = ["rapid-retrain", "federaser", "increase-loss", "class-pruning", "fedsalun"]
 PAPERS = [*BASELINES, "fudws-paper"]

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import tomli_w
 from experiments import SIZES, Experiment
-from page import blocks
+from page import details, overview
 
+from fudws.compare.results import Results
 from fudws_core.files import write_atomically
 from fudws_core.settings import read_toml
-from fudws_core.study.results import Results
 
 HERE = Path(__file__).parent
 FUDWS = Path(sys.executable).with_name("fudws")
@@ -35,12 +35,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds the three data sets")
     parser.add_argument("--only", action="append", metavar="NAME", help="run only this experiment")
     parser.add_argument("--out", type=Path, default=Path("fudws-compare/paper"))
-    parser.add_argument("--page", type=Path, help="default: docs/paper-SIZE.md")
+    parser.add_argument("--page", type=Path, help="default: benchmarks/paper/tables/SIZE.md")
     options, more = parser.parse_known_args()
     size, experiments, out = options.size, SIZES[options.size], options.out / options.size
     if unknown := set(options.only or []) - experiments.keys():
         parser.error(f"no experiment {', '.join(unknown)}; choose from {', '.join(experiments)}")
-    page = options.page or HERE.parent.parent / "docs" / f"paper-{size}.md"
+    page = options.page or HERE / "tables" / f"{size}.md"
     failed = []
     for name in options.only or experiments:
         experiment, settings = experiments[name], out / f"{name}.toml"
@@ -63,9 +63,14 @@ def main() -> None:
 def write_page(size: str, out: Path, page: Path) -> None:
     files = {name: out / f"{name}.json" for name in SIZES[size] if (out / f"{name}.json").exists()}
     finished = {name: Results.model_validate_json(f.read_bytes()) for name, f in files.items()}
-    commands = {name: file.with_suffix(".command").read_text() for name, file in files.items()}
-    content = "\n\n".join(blocks(size, SIZES[size], finished, commands)) + "\n"
-    page.write_text(content, encoding="utf-8")
+    pages = {page: overview(size, SIZES[size], finished, page.stem)}
+    for name, results in finished.items():
+        command = files[name].with_suffix(".command").read_text()
+        pages[page.with_stem(f"{page.stem}-{name}")] = details(
+            name, SIZES[size][name], results, command
+        )
+    for file, blocks in pages.items():
+        file.write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
     print(f"Wrote {page}.")
 
 

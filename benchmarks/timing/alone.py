@@ -15,8 +15,7 @@ import numpy as np
 from federations import operate
 
 from fudws_core.methods import fudws as default_method
-from server_app import events
-from server_app.workspace import Workspace
+from server_app.workspace import Workspace, events
 from timing.rounds import read_run
 from timing.tools import FUDWS, draw_folders, fudws, init
 

@@ -5,11 +5,10 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 from deployments import Deployment, deployed
-from flwr.proto.control_pb2 import RegisterNodeRequest
 
-from fudws_cli.coordinator.certificates import Certificates
-from fudws_cli.processes import child, flower_environment, free_port
-from fudws_cli.superlink import own_superlink
+from fudws.runtime.coordinator.certificates import Certificates
+from fudws.runtime.flower.superlink import own_superlink
+from fudws.runtime.processes import child, flower_environment, free_port
 from fudws_core.images import class_names, find_domains
 from timing.rounds import Run, read_run, run_peer, side_by_side
 from timing.tools import fudws, split_folders
@@ -30,8 +29,9 @@ def run_stock_deployment(federation: Deployment, data: Path) -> Run:
     with ExitStack() as stack:
         log = federation.root / "peer.log"
         link = stack.enter_context(own_superlink(arguments, log, certificates.ca))
-        for index, (name, silo) in enumerate(federation.workspace.history.silos.items()):
-            link.api.RegisterNode(RegisterNodeRequest(public_key=silo.public_key.encode()))
+        silos = federation.workspace.history.silos
+        link.allow_only({silo.public_key.encode() for silo in silos.values()})
+        for index, name in enumerate(silos):
             command = [
                 "flower-supernode",
                 f"--superlink={federation.address}",

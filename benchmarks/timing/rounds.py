@@ -9,10 +9,9 @@ from statistics import mean, median
 
 from flwr.cli.build import build_fab_from_disk
 
-from fudws_cli.superlink import Link, simulation
+from fudws.runtime.flower.superlink import Link, simulation
 from fudws_core.audit.verdict import pooled_accuracy
-from server_app import events
-from server_app.workspace import Workspace
+from server_app.workspace import Workspace, events
 from timing.tools import fudws, init
 
 PEER = Path(__file__).parent.parent / "peer"

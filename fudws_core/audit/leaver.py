@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fudws_core.audit.membership import MembershipTest
-from fudws_core.audit.verdict import CHANCE, MARGIN, Z_ONCE, Look, interval
+from fudws_core.audit.verdict import CHANCE, MARGIN, Z_ONCE, CandidateTest, interval
 from fudws_core.protocol import Membership, Record
 
 Finding = Literal["passed", "failed", "unverified"]
@@ -85,7 +85,7 @@ def judge(
             "There is no model from before you left, so nothing shows that this test could have "
             "found anything. Give an earlier export with --before."
         )
-    look = Look(
+    look = CandidateTest(
         before=control, after=model, accuracy_before=None, accuracy_after=None, accuracy_tolerance=0
     )
     if not look.had_signal:

@@ -11,7 +11,7 @@ Verdict = Literal["exact", "passed", "unverified"]
 BySilo = Mapping[str, Scores]
 
 MEANINGS: dict[Verdict, str] = {
-    "exact": "The model descends from the origin by rounds that the leaver took no part in.",
+    "exact": "The model was built without any of the leaver's images.",
     "passed": (
         "Test images that the old model had memorised no longer stand out. That covers memorised "
         "images only, and is evidence, not proof."
@@ -80,7 +80,7 @@ def why_untestable(before: BySilo) -> str | None:
     return None
 
 
-class Look(Record):
+class CandidateTest(Record):
     """One test of one candidate model against the model before surgery."""
 
     before: Membership | None
@@ -90,7 +90,7 @@ class Look(Record):
     accuracy_tolerance: float
 
     @classmethod
-    def of(cls, before: BySilo, after: BySilo, accuracy_tolerance: float) -> "Look":
+    def of(cls, before: BySilo, after: BySilo, accuracy_tolerance: float) -> "CandidateTest":
         silos = sorted(before.keys() & after.keys())
         tested = [silo for silo in silos if before[silo].probes and after[silo].probes]
         return cls(

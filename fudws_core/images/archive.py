@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib import format as npy
 from PIL import Image
 
-from fudws_core.images.listing import Decoded, Entry, Listing, Resize, patient_key, stamp_of
+from fudws_core.images.listing import Decoded, ListedImage, Listing, Resize, patient_key, stamp_of
 from fudws_core.images.pixels import finish, room_for, to_8_bits
-from fudws_core.images.problems import Kind, Problem, Refused
+from fudws_core.images.problems import ImageRefused, Kind, Problem
 
 DAMAGED = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 CHANNELS = (1, 3, 4)
@@ -30,15 +30,15 @@ def list_archive(path: Path) -> Listing:
             labels = _labels(npz["labels"], npz["classes"], shape[0])
             test, patients = npz.get("test"), npz.get("patients", np.full(shape[0], ""))
     except DAMAGED as error:
-        raise Refused(Kind.ARCHIVE, str(error)) from error
+        raise ImageRefused(Kind.ARCHIVE, str(error)) from error
     if test is not None and (test.shape != shape[:1] or not np.isin(test, (0, 1)).all()):
-        raise Refused(Kind.ARCHIVE, "test is not one boolean per image")
+        raise ImageRefused(Kind.ARCHIVE, "test is not one boolean per image")
     if patients.shape != shape[:1]:
-        raise Refused(Kind.ARCHIVE, "patients is not one id per image")
+        raise ImageRefused(Kind.ARCHIVE, "patients is not one id per image")
     keys = [patient_key(str(patient)) for patient in patients.tolist()]
     held_out = [False] * len(labels) if test is None else test.astype(bool).tolist()
     entries = [
-        Entry(f"{path.name}[{row}]", label, stamp ^ row, keys[row], held_out=held_out[row])
+        ListedImage(f"{path.name}[{row}]", label, stamp ^ row, keys[row], held_out=held_out[row])
         for row, label in enumerate(labels)
     ]
     return Listing(entries, split_given=test is not None, decode=partial(_decode, path))
@@ -49,7 +49,7 @@ def _open_images(path: Path) -> Iterator[tuple[IO[bytes], tuple[int, ...], np.dt
     with zipfile.ZipFile(path) as archive:
         for name in ("images", "labels", "classes"):
             if f"{name}.npy" not in archive.namelist():
-                raise Refused(Kind.ARCHIVE, f"it has no array called {name}")
+                raise ImageRefused(Kind.ARCHIVE, f"it has no array called {name}")
         with archive.open("images.npy") as file:
             short = npy.read_magic(file) == (1, 0)
             read_header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
@@ -59,19 +59,19 @@ def _open_images(path: Path) -> Iterator[tuple[IO[bytes], tuple[int, ...], np.dt
 
 def _check_images(shape: tuple[int, ...], dtype: np.dtype) -> None:
     if dtype.kind not in "uifb" or len(shape) < 3 or 0 in shape[1:]:
-        raise Refused(Kind.ARCHIVE, f"images has type {dtype} and shape {shape}")
+        raise ImageRefused(Kind.ARCHIVE, f"images has type {dtype} and shape {shape}")
     if len(shape) > 4 or (len(shape) == 4 and not {shape[1], shape[3]} & {*CHANNELS}):
-        raise Refused(Kind.VOLUME, f"images has shape {shape}")
+        raise ImageRefused(Kind.VOLUME, f"images has shape {shape}")
     room_for(*sorted(shape[1:])[-2:])
 
 
 def _labels(labels: np.ndarray, classes: np.ndarray, count: int) -> list[str]:
     if labels.shape not in ((count,), (count, 1)):
-        raise Refused(Kind.ARCHIVE, f"{count} images, but labels has shape {labels.shape}")
+        raise ImageRefused(Kind.ARCHIVE, f"{count} images, but labels has shape {labels.shape}")
     if classes.ndim != 1:
-        raise Refused(Kind.ARCHIVE, "classes is not a list of names")
+        raise ImageRefused(Kind.ARCHIVE, "classes is not a list of names")
     if labels.dtype.kind not in "uifb" or not np.isin(labels, range(len(classes))).all():
-        raise Refused(Kind.ARCHIVE, f"labels are not all from 0 to {len(classes) - 1}")
+        raise ImageRefused(Kind.ARCHIVE, f"labels are not all from 0 to {len(classes) - 1}")
     return classes.astype(str)[labels.astype(np.int64).ravel()].tolist()
 
 
@@ -82,7 +82,7 @@ def _decode(path: Path, rows: Sequence[int], resize: Resize) -> Iterator[Decoded
             if row in wanted:
                 try:
                     yield finish(_image(values), resize)
-                except Refused as refused:
+                except ImageRefused as refused:
                     yield refused.at(f"{path.name}[{row}]")
                 wanted.remove(row)
     except DAMAGED as error:

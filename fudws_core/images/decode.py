@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from fudws_core.images.listing import Decoded, Decoder, Entry, Resize
+from fudws_core.images.listing import Decoded, Decoder, ListedImage, Resize
 from fudws_core.images.pixels import MAX_PIXELS, finish, room_for
-from fudws_core.images.problems import ImageProblems, Kind, Problem, Refused
+from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
@@ -28,7 +28,7 @@ def read_image(path: str | Path, size: int, interpolation: str = "bilinear") -> 
     return result.pixels.copy()  # Pillow's arrays are read-only, which torch warns about
 
 
-def file_decoder(folder: Path, entries: Sequence[Entry]) -> Decoder:
+def file_decoder(folder: Path, entries: Sequence[ListedImage]) -> Decoder:
     def decode(rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
         def one(row: int) -> Decoded | Problem:
             return _try_decode(os.path.join(folder, entries[row].file), entries[row].file, resize)
@@ -49,7 +49,7 @@ def looks_like_image(path: Path) -> bool:
 def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
     try:
         return _decode(path, resize)
-    except Refused as refused:
+    except ImageRefused as refused:
         return refused.at(name)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         return Kind.NO_ACCESS.at(name, error.strerror or "")
@@ -63,7 +63,7 @@ def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
 
 def _decode(path: str, resize: Resize) -> Decoded:
     if path.lower().endswith(VOLUME_SUFFIXES):
-        raise Refused(Kind.VOLUME)
+        raise ImageRefused(Kind.VOLUME)
     if _is_dicom(path):
         from fudws_core.images.dicom import decode_dicom  # pydicom is slow to import
 
@@ -71,12 +71,14 @@ def _decode(path: str, resize: Resize) -> Decoded:
     with Image.open(path, formats=FORMATS) as image, room_for(*image.size):
         # A camera's MPO is an ordinary JPEG with a preview or depth map attached.
         if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
-            raise Refused(Kind.VOLUME, f"{frames} frames")
+            raise ImageRefused(Kind.VOLUME, f"{frames} frames")
         # Pillow keeps only the high byte of 16-bit colour, where 12-bit data has next to nothing.
         high_bytes = image.mode.startswith("RGB") and ";16" in str(image.tile[:1])
         ImageOps.exif_transpose(image, in_place=True)
         if high_bytes and np.asarray(image)[..., :3].max() < 16:
-            raise Refused(Kind.UNREADABLE, "12-bit colour would come out black; use 8-bit colour")
+            raise ImageRefused(
+                Kind.UNREADABLE, "12-bit colour would come out black; use 8-bit colour"
+            )
         return finish(image, resize)
 
 

@@ -8,16 +8,16 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, pixel
 from fudws_core.images.dicom_codecs import DECODERS
 from fudws_core.images.listing import Decoded, Resize, patient_key
 from fudws_core.images.pixels import finish, room_for, spread, to_8_bits
-from fudws_core.images.problems import Kind, Refused
+from fudws_core.images.problems import ImageRefused, Kind
 
 
 def decode_dicom(path: str, resize: Resize) -> Decoded:
     # Deferred, so that a volume is refused without reading its pixels.
     dataset = dcmread(path, force=True, defer_size="1 MB")
     if not any(f"{kind}PixelData" in dataset for kind in ("", "Float", "DoubleFloat")):
-        raise Refused(Kind.UNREADABLE, "this DICOM file holds no image")
+        raise ImageRefused(Kind.UNREADABLE, "this DICOM file holds no image")
     if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
-        raise Refused(Kind.VOLUME, f"{frames} frames")
+        raise ImageRefused(Kind.VOLUME, f"{frames} frames")
     with room_for(dataset.Columns, dataset.Rows):
         image = Image.fromarray(_display(dataset))
         return finish(image, resize, patient_key(str(dataset.get("PatientID") or "")))
@@ -47,9 +47,9 @@ def _stored_values(dataset: Dataset) -> np.ndarray:
     try:
         values = pixel_array(dataset, decoding_plugin=DECODERS.get(syntax, ""))
     except (RuntimeError, NotImplementedError) as error:
-        raise Refused(Kind.COMPRESSION, syntax.name) from error
+        raise ImageRefused(Kind.COMPRESSION, syntax.name) from error
     if values.ndim > 2 + (dataset.SamplesPerPixel > 1):  # more frames than the header admits
-        raise Refused(Kind.VOLUME, f"{len(values)} frames")
+        raise ImageRefused(Kind.VOLUME, f"{len(values)} frames")
     return values
 
 

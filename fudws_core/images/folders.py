@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fudws_core.images.decode import file_decoder, looks_like_image
-from fudws_core.images.listing import IS_HELD_OUT, Entry, Listing, stamp_of
+from fudws_core.images.listing import IS_HELD_OUT, ListedImage, Listing, stamp_of
 from fudws_core.images.problems import Kind, printable
 from fudws_core.images.walk import is_note, walk
 
@@ -22,7 +22,9 @@ def list_folders(folder: Path) -> Listing:
         folders = name.split("/")[:-1]
         held_out = IS_HELD_OUT.get(folders.pop(0).lower()) if has_sides and folders else False
         if held_out is not None and folders:
-            listing.entries.append(Entry(name, printable(folders[0]), stamp, held_out=held_out))
+            listing.entries.append(
+                ListedImage(name, printable(folders[0]), stamp, held_out=held_out)
+            )
         elif looks_like_image(folder / name):
             listing.problems.append((Kind.NO_SIDE if held_out is None else Kind.NO_CLASS).at(name))
         else:

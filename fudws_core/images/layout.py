@@ -9,7 +9,7 @@ from fudws_core.images.classes import class_key, merge_classes
 from fudws_core.images.folders import list_folders
 from fudws_core.images.listing import IS_HELD_OUT, Listing
 from fudws_core.images.manifest import is_manifest, list_manifest
-from fudws_core.images.problems import ImageProblems, Kind, Problem, Refused
+from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
 from fudws_core.images.walk import is_hidden, is_note, walk
 
 FILE_LAYOUTS = {".npz": list_archive, ".csv": list_manifest, ".tsv": list_manifest}
@@ -20,7 +20,7 @@ def list_source(source: Path) -> Listing:
     try:
         source = _deciding_file(source) or source
         listing = _list(source)
-    except Refused as refused:
+    except ImageRefused as refused:
         listing = Listing(problems=[refused.at(source)])
     except OSError as error:
         listing = Listing(problems=[Kind.NO_ACCESS.at(source, error.strerror or "")])
@@ -64,7 +64,7 @@ def _list(source: Path) -> Listing:
     if not source.is_file():
         return list_folders(source)
     if source.suffix.lower() not in FILE_LAYOUTS:
-        raise Refused(Kind.NO_IMAGES, "this is not a folder, a CSV manifest or an .npz file")
+        raise ImageRefused(Kind.NO_IMAGES, "this is not a folder, a CSV manifest or an .npz file")
     return FILE_LAYOUTS[source.suffix.lower()](source)
 
 
@@ -77,13 +77,13 @@ def _deciding_file(folder: Path) -> Path | None:
     archives = [path for path in files if path.suffix.lower() == ".npz"]
     manifests = [path for path in files if path not in archives and is_manifest(path)]
     if len(manifests) > 1:
-        raise Refused(Kind.MANIFEST, f"found {' and '.join(path.name for path in manifests)}")
+        raise ImageRefused(Kind.MANIFEST, f"found {' and '.join(path.name for path in manifests)}")
     if manifests:
         return manifests[0]
     if not archives or any(path.is_dir() for path in paths):
         return None
     if len(archives) > 1:
-        raise Refused(Kind.ARCHIVE, f"a silo has one, and this folder holds {len(archives)}")
+        raise ImageRefused(Kind.ARCHIVE, f"a silo has one, and this folder holds {len(archives)}")
     return archives[0]
 
 

@@ -19,7 +19,7 @@ NO_PATIENT = 0
 PLACEHOLDERS = {"", "-", "anon", "anonymous", "anonymized", "anonymised", "unknown", "na", "n/a"}
 
 
-class Entry(NamedTuple):
+class ListedImage(NamedTuple):
     file: str  # as the user knows it: relative to the source
     label: str
     stamp: int  # changes whenever the file does
@@ -50,7 +50,7 @@ Decoder = Callable[[Sequence[int], Resize], Iterator[Decoded | Problem]]
 
 @dataclass
 class Listing:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ListedImage] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     split_given: bool = False

@@ -14,7 +14,7 @@ from fudws_core.images.listing import Resize
 from fudws_core.images.problems import ImageProblems, Kind, Problem
 from fudws_core.images.shares import Share
 from fudws_core.images.split import settle_split
-from fudws_core.images.table import Table, find_problems, tabulate
+from fudws_core.images.table import ImageTable, find_problems, tabulate
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Images:
 class Scan:
     """The images that can be read, whether or not there are problems."""
 
-    table: Table
+    table: ImageTable
     pixels: np.ndarray
     problems: list[Problem]
     cache: Path

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from fudws_core.images.classes import class_key
 from fudws_core.images.decode import file_decoder
-from fudws_core.images.listing import IS_HELD_OUT, Entry, Listing, patient_key, stamp_of
-from fudws_core.images.problems import Kind, Refused
+from fudws_core.images.listing import IS_HELD_OUT, ListedImage, Listing, patient_key, stamp_of
+from fudws_core.images.problems import ImageRefused, Kind
 
 # Headers are compared without case, spaces or punctuation. An earlier word wins over a later one.
 HEADERS = {
@@ -40,7 +40,7 @@ def is_manifest(path: Path) -> bool:
         return True
     try:
         return _find_header(_read_text(path)) is not None
-    except (Refused, csv.Error):
+    except (ImageRefused, csv.Error):
         return True
 
 
@@ -53,32 +53,34 @@ def list_manifest(path: Path) -> Listing:
         try:
             entry = _entry(path.parent, row, listing.split_given)
             if labels.setdefault(entry.file, class_key(entry.label)) != class_key(entry.label):
-                raise Refused(Kind.TWO_LABELS)
+                raise ImageRefused(Kind.TWO_LABELS)
             listing.entries.append(entry)
-        except Refused as refused:
+        except ImageRefused as refused:
             listing.problems.append(refused.at(f"{row['file']} ({path.name}, line {line})".strip()))
     listing.decode = file_decoder(path.parent, listing.entries)
     return listing
 
 
-def _entry(folder: Path, row: Row, split_given: bool) -> Entry:
+def _entry(folder: Path, row: Row, split_given: bool) -> ListedImage:
     if row["surplus"]:
-        raise Refused(Kind.MANIFEST, "the row has more cells than the header")
+        raise ImageRefused(Kind.MANIFEST, "the row has more cells than the header")
     if not row["file"]:
-        raise Refused(Kind.MANIFEST, "the row names no file")
+        raise ImageRefused(Kind.MANIFEST, "the row names no file")
     file = os.path.normpath(row["file"].replace("\\", "/"))
     try:
         status = os.stat(os.path.join(folder, file))
     except (OSError, ValueError) as error:
-        raise Refused(Kind.NO_ACCESS, "paths start at the manifest's folder") from error
+        raise ImageRefused(Kind.NO_ACCESS, "paths start at the manifest's folder") from error
     if not stat.S_ISREG(status.st_mode):
-        raise Refused(Kind.UNREADABLE, "not a regular file")
+        raise ImageRefused(Kind.UNREADABLE, "not a regular file")
     if not row["label"]:
-        raise Refused(Kind.NO_CLASS)
+        raise ImageRefused(Kind.NO_CLASS)
     held_out = IS_HELD_OUT.get(row["split"].lower()) if split_given else False
     if held_out is None:
-        raise Refused(Kind.NO_SIDE, f"its split is '{row['split']}'")
-    return Entry(file, row["label"], stamp_of(file, status), patient_key(row["patient"]), held_out)
+        raise ImageRefused(Kind.NO_SIDE, f"its split is '{row['split']}'")
+    return ListedImage(
+        file, row["label"], stamp_of(file, status), patient_key(row["patient"]), held_out
+    )
 
 
 def _read_rows(path: Path) -> dict[int, Row]:
@@ -86,7 +88,7 @@ def _read_rows(path: Path) -> dict[int, Row]:
     text = _read_text(path)
     try:
         if (header := _find_header(text)) is None:
-            raise Refused(Kind.MANIFEST, "no row names both a file and a label column")
+            raise ImageRefused(Kind.MANIFEST, "no row names both a file and a label column")
         delimiter, position = header
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         names = next(islice(reader, position, None))
@@ -99,16 +101,16 @@ def _read_rows(path: Path) -> dict[int, Row]:
                 rows[reader.line_num] = row | {"surplus": "".join(cells[len(names) :]).strip()}
         return rows
     except csv.Error as error:
-        raise Refused(Kind.MANIFEST, str(error)) from error
+        raise ImageRefused(Kind.MANIFEST, str(error)) from error
 
 
 def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise Refused(Kind.MANIFEST, "it is not UTF-8 text") from error
+        raise ImageRefused(Kind.MANIFEST, "it is not UTF-8 text") from error
     except OSError as error:
-        raise Refused(Kind.NO_ACCESS, error.strerror or "") from error
+        raise ImageRefused(Kind.NO_ACCESS, error.strerror or "") from error
 
 
 def _find_header(text: str) -> tuple[str, int] | None:

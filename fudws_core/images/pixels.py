@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from fudws_core.images.listing import NO_PATIENT, Decoded, Resize, fingerprint
-from fudws_core.images.problems import Kind, Refused
+from fudws_core.images.problems import ImageRefused, Kind
 
 RESIZE = (
     "The whole image is scaled to a square with antialiased {interpolation} interpolation, "
@@ -23,7 +23,7 @@ _one_large_image = threading.Lock()
 def room_for(width: int, height: int) -> AbstractContextManager[object]:
     """Bounds memory: refuses an image beyond the limit, and admits large ones one at a time."""
     if width * height > MAX_PIXELS:
-        raise Refused(Kind.TOO_LARGE, f"{width} x {height} is over {MAX_PIXELS:,} pixels")
+        raise ImageRefused(Kind.TOO_LARGE, f"{width} x {height} is over {MAX_PIXELS:,} pixels")
     return _one_large_image if width * height > LARGE_PIXELS else nullcontext()
 
 
@@ -41,7 +41,7 @@ def to_8_bits(values: np.ndarray) -> np.ndarray:
         return values
     low, high = float(values.min()), float(values.max())
     if not np.isfinite([low, high]).all():
-        raise Refused(Kind.UNREADABLE, "some values are not finite numbers")
+        raise ImageRefused(Kind.UNREADABLE, "some values are not finite numbers")
     if values.dtype.kind in "fb" and low >= 0 and high <= 1:
         return spread(values, 0, 1)
     whole = values.dtype.kind != "f" or np.array_equal(values, values.round())

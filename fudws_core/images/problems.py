@@ -83,7 +83,7 @@ class Problem(BaseModel):
         return f"{self.file}: {self.problem.rstrip('.')}. {self.remedy}"
 
 
-class Refused(Exception):
+class ImageRefused(Exception):
     """Raised by code that reads a file; the caller knows the name to report it under."""
 
     def __init__(self, kind: Kind, detail: str = "") -> None:

@@ -18,7 +18,8 @@ from fudws_core.images.problems import ImageProblems, Kind, Problem
 class Dealing:
     """Who was dealt what. An image stays with its silo, however the source changes."""
 
-    silos: int
+    # The numbers of the silos that are still dealt to.
+    silos: list[int]
     groups_dealt: int
     # A file's stamp -> its image's id and the patient in it, so that one silo decodes for all.
     contents: dict[int, tuple[int, int]]
@@ -31,7 +32,7 @@ class Dealing:
             with np.load(path, allow_pickle=False) as saved:
                 contents = {stamp: (i, p) for stamp, i, p in saved["contents"].tolist()}
                 owners = dict(saved["owners"].tolist())
-                return cls(int(saved["silos"]), int(saved["groups_dealt"]), contents, owners)
+                return cls(saved["silos"].tolist(), int(saved["groups_dealt"]), contents, owners)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise ImageProblems([Kind.SPLIT_RECORD.at(path, str(error))]) from error
 
@@ -66,7 +67,7 @@ class Dealing:
         for _, keys in sorted(members.items()):
             owner = min((self.owners[key] for key in keys if key in self.owners), default=0)
             if not owner:
-                owner = self.groups_dealt % self.silos + 1
+                owner = self.silos[self.groups_dealt % len(self.silos)]
                 self.groups_dealt += 1
             self.owners |= {key: owner for key in keys if key not in self.owners}
         return True
@@ -78,6 +79,13 @@ class Share:
 
     number: int
     record: Path
+
+    def retire(self) -> None:
+        """Its silo has left, so new images go to the others."""
+        with FileLock(self.record.with_suffix(".lock")):
+            dealing = Dealing.read(self.record)
+            dealing.silos = [number for number in dealing.silos if number != self.number]
+            dealing.write(self.record)
 
     def of(self, whole: Listing) -> Listing:
         with FileLock(self.record.with_suffix(".lock")):

@@ -20,6 +20,8 @@ class Survey(BaseModel):
     images: int  # the readable ones
     classes: dict[str, int]
     problems: list[Problem]
+    # That the model trained on and that are gone. Known only with a silo's state.
+    vanished_images: int | None = None
     ids: np.ndarray = Field(exclude=True)
     ignored: list[str] = Field(exclude=True)  # visible files that are plainly not images
 

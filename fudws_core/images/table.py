@@ -18,7 +18,7 @@ Contents = dict[int, tuple[int, int]]
 
 
 @dataclass(frozen=True)
-class Table:
+class ImageTable:
     """One row per readable image, in an order that does not depend on file names."""
 
     files: list[str]
@@ -29,7 +29,7 @@ class Table:
     marked_test: np.ndarray | None  # the given split
 
 
-def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Table:
+def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> ImageTable:
     index = _class_index(listing, classes)
     rows = []
     for position, (image, patient_in_file) in contents.items():
@@ -39,7 +39,7 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Ta
     rows.sort()
     ids = np.array([row[0] for row in rows], np.uint64)
     patients = np.array([row[2] for row in rows], np.uint64)
-    return Table(
+    return ImageTable(
         files=[row[4] for row in rows],
         ids=ids,
         labels=np.array([row[1] for row in rows], np.int64),
@@ -49,7 +49,7 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Ta
     )
 
 
-def find_problems(listing: Listing, table: Table, classes: Sequence[str]) -> list[Problem]:
+def find_problems(listing: Listing, table: ImageTable, classes: Sequence[str]) -> list[Problem]:
     """Everything that shows without a silo's history, each once."""
     problems = listing.problems + _unknown_classes(listing, classes) + _split_problems(table)
     return list({str(problem): problem for problem in problems}.values())
@@ -73,7 +73,7 @@ def _unknown_classes(listing: Listing, classes: Sequence[str]) -> list[Problem]:
     ]
 
 
-def _split_problems(table: Table) -> list[Problem]:
+def _split_problems(table: ImageTable) -> list[Problem]:
     if table.marked_test is None or not table.files:
         return []
     if table.marked_test.all():

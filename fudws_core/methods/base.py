@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from fudws_core.audit.verdict import BySilo, Look
-from fudws_core.protocol import Blueprint, Result
-from fudws_core.settings import Settings
+from fudws_core.audit.verdict import BySilo, CandidateTest
+from fudws_core.protocol import Blueprint, Result, Weighting
+from fudws_core.settings import MethodSettings, Settings
 
 if TYPE_CHECKING:
     from fudws_core.site import Site
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelVersion:
     """A global model, by its place in the ledger. Its weights stay on disk."""
 
     number: int
@@ -49,42 +49,46 @@ class Federation(Protocol):
 
     settings: Settings
     blueprint: Blueprint
-    origin: Model
-    current: Model
-    previous: Model | None
-    standby: Model | None
+    origin: ModelVersion
+    current: ModelVersion
+    previous: ModelVersion | None
+    standby: ModelVersion | None
     remaining: list[str]
     leavers: list[str]
     accept_unverified: bool
 
-    def train(self, model: Model) -> Model:
+    def train(self, model: ModelVersion) -> ModelVersion:
         """The ordinary round that follows `model`, on the remaining silos."""
 
     def round(
         self,
-        model: Model,
+        model: ModelVersion,
         options: Mapping[str, float] | None = None,
-        send: Mapping[str, Model | None] | None = None,
+        send: Mapping[str, ModelVersion | None] | None = None,
         silos: Sequence[str] | None = None,
         combine: Combine | None = None,
-    ) -> Model:
-        """Run the method's silo step on `model`, then average. `send` adds further models."""
+        weighting: Weighting = "images",
+    ) -> ModelVersion:
+        """Run the method's silo step on `model`, then average. `send` adds further models.
 
-    def edit(self, model: Model, change: Callable[[Weights], Weights]) -> Model:
+        `combine` replaces the average, for a method that needs each silo's reply by itself.
+        """
+
+    def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         """Change the weights at the coordinator."""
 
     def ask(
         self,
-        model: Model,
+        model: ModelVersion,
         options: Mapping[str, float] | None = None,
         silos: Sequence[str] | None = None,
     ) -> Mapping[str, Result]:
         """Run the method's silo step for the `measures` that it reports. No weights come back."""
 
-    def probe(self, model: Model, when: Literal["before", "after"]) -> BySilo:
+    def probe(self, model: ModelVersion, when: Literal["before", "after"]) -> BySilo:
         """Each remaining silo's accuracy and probe test."""
 
-    def weights(self, model: Model) -> Weights: ...
+    def weights(self, model: ModelVersion) -> Weights: ...
 
     def note(self, text: str) -> None:
         """Tell the operator, on record."""
@@ -92,9 +96,9 @@ class Federation(Protocol):
 
 @dataclass(frozen=True)
 class Outcome:
-    model: Model
+    model: ModelVersion
     # Every test that was made, in order. The last is of `model`, unless that is retrained.
-    looks: list[Look] = field(default_factory=list)
+    looks: list[CandidateTest] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -102,13 +106,14 @@ class Method:
     server: Callable[[Federation], Outcome]
     # Changes `site.model` in place; its weights are then the reply.
     silo: Callable[[Site], None] | None = None
+    settings: type[MethodSettings] | None = None
     needs_leaver: bool = False
     needs_history: bool = False
     # It ends in an exact or a tested model. Others can only be `unverified`.
     gives_evidence: bool = False
 
 
-def catch_up(federation: Federation, model: Model) -> Model:
+def catch_up(federation: Federation, model: ModelVersion) -> ModelVersion:
     """Ordinary rounds until `model` has had as many as the current one."""
     while model.rounds < federation.current.rounds:
         model = federation.train(model)

@@ -8,11 +8,16 @@ import math
 from fudws_core.methods.base import Federation, Method, Outcome
 from fudws_core.methods.local import learned
 from fudws_core.models.norm import estimate_statistics
+from fudws_core.settings import MethodSettings, setting
 from fudws_core.site import Site
-from fudws_core.training import train
+from fudws_core.training.loop import train
 from fudws_core.weights import Weights, difference, pack, unpack, weights_of
 
 CALIBRATION_RATIO = 0.5
+
+
+class FedEraserSettings(MethodSettings):
+    federaser_interval: int = setting(2, "Replay one round in this many.", ge=1)
 
 
 def keep_history(site: Site, local: Weights) -> None:
@@ -36,7 +41,8 @@ def calibrate(start: Weights, trained: Weights, lengths: Weights) -> Weights:
 def server(federation: Federation) -> Outcome:
     # The old lengths were shaped by the leaver, so the ledger must not call the result exact.
     model = federation.edit(federation.current, lambda _: federation.weights(federation.origin))
-    for number in range(1, federation.current.rounds + 1, federation.settings.federaser_interval):
+    interval = FedEraserSettings.of(federation.settings).federaser_interval
+    for number in range(1, federation.current.rounds + 1, interval):
         model = federation.round(model, {"replay": number})
     if federation.blueprint.norm == "batch":
         model = federation.round(model)
@@ -59,4 +65,4 @@ def silo(site: Site) -> None:
     site.load(calibrate(site.received["model"], weights_of(site.model), unpack(kept)))
 
 
-METHOD = Method(server, silo, needs_history=True)
+METHOD = Method(server, silo, settings=FedEraserSettings, needs_history=True)

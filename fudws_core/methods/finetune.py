@@ -1,10 +1,10 @@
 """A control: recovery rounds with no surgery before them."""
 
-from fudws_core.methods.base import Federation, Method, Model, Outcome
+from fudws_core.methods.base import Federation, Method, ModelVersion, Outcome
 from fudws_core.site import Site
 
 
-def recover(federation: Federation, model: Model, first: int = 1) -> Model:
+def recover(federation: Federation, model: ModelVersion, first: int = 1) -> ModelVersion:
     """Rounds `first` to the last of a recovery. Silos find the number in their options."""
     for number in range(first, federation.settings.recovery_rounds + 1):
         model = federation.round(model, {"recovery": number})

@@ -2,13 +2,14 @@
 
 import math
 
-from fudws_core.audit.verdict import LOOKS, BySilo, Look, has_enough_images, why_untestable
-from fudws_core.batches import Subset
+from fudws_core.audit.verdict import LOOKS, BySilo, CandidateTest, has_enough_images, why_untestable
 from fudws_core.methods.base import Federation, Method, Outcome, catch_up
 from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
+from fudws_core.methods.schedule import recovery_epochs
 from fudws_core.site import Site
 from fudws_core.surgery import channels_to_keep, channels_to_train, saliency, trim
 from fudws_core.surgery.channels import ChannelMask
+from fudws_core.training.batches import Subset
 
 # τ, the share of the layers that keep anything, and ρ in the first and the last of those.
 DEPTHS = (
@@ -20,13 +21,11 @@ FREEZE_THRESHOLD = 0.05
 SALIENCY_IMAGES = 64
 # The share of the recovery after which the probes are tested, and then rejoin it.
 TESTED_AT = 0.5
-# Epochs of recovery. A second one runs only if the first left the accuracy short, as for a ViT.
-EPOCHS_FROM_SCRATCH, EPOCHS_PRETRAINED = [8.0], [1.0, 3.0]
 
 
 def server(federation: Federation) -> Outcome:
     before = federation.probe(federation.current, "before")
-    untestable, looks = why_untestable(before), list[Look]()
+    untestable, looks = why_untestable(before), list[CandidateTest]()
     if untestable and not federation.accept_unverified:
         federation.note(f"Surgery cannot be tested: {untestable}. Retraining instead.")
     elif outcome := operate(federation, before, looks, lenient=bool(untestable)):
@@ -35,12 +34,11 @@ def server(federation: Federation) -> Outcome:
 
 
 def operate(
-    federation: Federation, before: BySilo, looks: list[Look], lenient: bool
+    federation: Federation, before: BySilo, looks: list[CandidateTest], lenient: bool
 ) -> Outcome | None:
     """`lenient`: the test cannot tell, so only a clear failure stops the surgery."""
     settings, pretrained = federation.settings, federation.blueprint.pretrained
-    usual = EPOCHS_PRETRAINED if pretrained else EPOCHS_FROM_SCRATCH
-    lengths = [settings.recovery_epochs] if settings.recovery_epochs else usual
+    lengths = recovery_epochs(settings, pretrained)
     tolerance = settings.accuracy_tolerance
     send = {"previous": federation.previous, "origin": federation.origin}
     # A short recovery overwrites little, so the cut must do more.
@@ -48,13 +46,13 @@ def operate(
     for depth in DEPTHS[start:][:LOOKS]:
         first, *further = (Recovery(federation, epochs) for epochs in lengths)
         model = first.run(first.round(federation.current, send, **depth), until=TESTED_AT)
-        look = Look.of(before, federation.probe(model, "after"), tolerance)
+        look = CandidateTest.of(before, federation.probe(model, "after"), tolerance)
         if not (look.forgot or (lenient and not look.still_remembers)):
             looks.append(look.model_copy(update={"accuracy_after": None}))
             continue
         for recovery in (first, *further):
             model = recovery.run(model, with_probes=True)
-            finished = Look.of(before, federation.probe(model, "before"), tolerance)
+            finished = CandidateTest.of(before, federation.probe(model, "before"), tolerance)
             if finished.kept_accuracy:
                 break
         looks.append(finished.model_copy(update={"before": look.before, "after": look.after}))
@@ -66,7 +64,7 @@ def operate(
     return None
 
 
-def clearly_lost_accuracy(look: Look, before: BySilo) -> bool:
+def clearly_lost_accuracy(look: CandidateTest, before: BySilo) -> bool:
     """By two standard errors more than the tolerance."""
     if (accuracy := look.accuracy_before) is None:
         return False

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fudws_core.methods.base import Federation, Method, Outcome
 from fudws_core.methods.finetune import recover
 from fudws_core.models.norm import batch_norms
+from fudws_core.settings import MethodSettings, setting
 from fudws_core.site import Site
 from fudws_core.surgery.channels import (
     ChannelMask,
@@ -16,6 +17,14 @@ from fudws_core.surgery.channels import (
 from fudws_core.surgery.layers import find_layers, keys_outside, restore
 
 Arrange = Callable[[ChannelMask], ChannelMask]
+
+
+class PaperSettings(MethodSettings):
+    paper_prune_threshold: float = setting(0.3, "τ_p.", ge=0, lt=1)
+    paper_freeze_threshold: float = setting(0.3, "τ_f.", ge=0, lt=1)
+    paper_prune: bool = setting(True, "Prune channels.")
+    paper_freeze: bool = setting(True, "Freeze channels.")
+    paper_reset: bool = setting(True, "Reset normalisation and use the local head.")
 
 
 def server(federation: Federation) -> Outcome:
@@ -32,7 +41,7 @@ def silo(site: Site, arrange: Arrange = dict) -> None:
 
 
 def operate(site: Site, arrange: Arrange) -> None:
-    settings, images, local = site.settings, site.training, site.local_weights()
+    settings, images, local = PaperSettings.of(site.settings), site.training, site.local_weights()
     local_saliency = saliency(site.load(local), images.inputs())
     if settings.paper_freeze and "previous" in site.received:
         previous = saliency(site.load(site.received["previous"]), images.inputs())
@@ -51,4 +60,4 @@ def operate(site: Site, arrange: Arrange) -> None:
                 layer.reset_parameters()
 
 
-METHOD = Method(server, silo)
+METHOD = Method(server, silo, settings=PaperSettings)

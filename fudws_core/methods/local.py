@@ -1,35 +1,24 @@
 """Pieces for methods whose loss, optimizer or aggregation is their own."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from fudws_core.batches import Subset
 from fudws_core.methods.base import Update
-from fudws_core.recipe import Recipe
-from fudws_core.training import training_batches
+from fudws_core.tasks.base import Loss
+from fudws_core.training.batches import Subset
+from fudws_core.training.loop import descent, training_steps
+from fudws_core.training.recipe import Recipe
 from fudws_core.weights import Weights, average
-
-# From logits and labels.
-Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 def steps(
-    recipe: Recipe, images: Subset, optimizer: torch.optim.Optimizer, loss: Loss
+    recipe: Recipe, images: Subset, optimizer: torch.optim.Optimizer, loss: Loss | None = None
 ) -> Iterator[None]:
-    """Local training that pauses after each step, so that the caller can mend it or stop."""
-    model, settings = recipe.model, recipe.settings
-    for pixels, labels in training_batches(recipe, images, settings.local_epochs):
-        recipe.set_training_mode()
-        with recipe.autocast():
-            value = loss(model(pixels).float(), labels)
-        value.backward()
-        if settings.clip_norm:
-            torch.nn.utils.clip_grad_norm_(model.parameters(), settings.clip_norm)
-        optimizer.step()
-        optimizer.zero_grad()
-        model.eval()
+    """Local training that pauses after each step, with the model in eval mode."""
+    for _ in training_steps(recipe, images, descent(recipe, optimizer), loss):
+        recipe.model.eval()
         yield
 
 

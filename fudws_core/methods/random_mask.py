@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 from fudws_core.methods.base import Method
-from fudws_core.methods.fudws_paper import server
+from fudws_core.methods.fudws_paper import PaperSettings, server
 from fudws_core.methods.fudws_paper import silo as paper_silo
 from fudws_core.site import Site
 from fudws_core.surgery.channels import ChannelMask
@@ -24,4 +24,4 @@ def silo(site: Site) -> None:
     paper_silo(site, arrange=partial(shuffle, seed=site.settings.seed))
 
 
-METHOD = Method(server, silo)
+METHOD = Method(server, silo, settings=PaperSettings)

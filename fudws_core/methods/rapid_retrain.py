@@ -6,17 +6,21 @@ The curvature is AdaHessian's, as in the public implementations, not the paper's
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fudws_core.methods.base import Federation, Method, Outcome
+from fudws_core.settings import MethodSettings, setting
 from fudws_core.site import Site
-from fudws_core.training import loss_weights, training_batches
+from fudws_core.training.loop import training_steps
 
 BETAS = (0.9, 0.999)
 # One probe often finds next to no curvature, and with the usual 1e-8 such a step wrecks the model.
 EPSILON = 0.01
+
+
+class RapidRetrainSettings(MethodSettings):
+    rapid_retrain_rate: float = setting(0.01, "AdaHessian's learning rate.", gt=0)
 
 
 class AdaHessian:
@@ -49,18 +53,12 @@ def server(federation: Federation) -> Outcome:
 
 
 def silo(site: Site) -> None:
-    recipe, images = site.recipe, site.training
     parameters = [parameter for parameter in site.model.parameters() if parameter.requires_grad]
-    optimizer = AdaHessian(parameters, site.settings.rapid_retrain_rate)
-    class_weights = loss_weights(recipe, images)
-    recipe.set_training_mode()
+    optimizer = AdaHessian(parameters, RapidRetrainSettings.of(site.settings).rapid_retrain_rate)
     # The fused attention kernels have no second derivative.
     with sdpa_kernel(SDPBackend.MATH):
-        for pixels, labels in training_batches(recipe, images, site.settings.local_epochs):
-            with recipe.autocast():
-                loss = F.cross_entropy(site.model(pixels).float(), labels, class_weights)
-            optimizer.step(loss)
-    site.model.eval()
+        for _ in training_steps(site.recipe, site.training, optimizer.step):
+            pass
 
 
-METHOD = Method(server, silo, gives_evidence=True)
+METHOD = Method(server, silo, settings=RapidRetrainSettings, gives_evidence=True)

@@ -1,47 +1,46 @@
 """The default's recovery: short rounds, server momentum, and a rate that falls to nothing."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 import torch
 
-from fudws_core.batches import Subset
-from fudws_core.methods.base import Federation, Model, Update
+from fudws_core.methods.base import Federation, ModelVersion
+from fudws_core.methods.schedule import ROUNDS_AN_EPOCH, short_rounds
 from fudws_core.site import Site
 from fudws_core.surgery.channels import ChannelMask
 from fudws_core.surgery.precondition import precondition, stiff_directions
-from fudws_core.training import train
-from fudws_core.weights import Weights, average
+from fudws_core.training.batches import Subset
+from fudws_core.training.loop import train
+from fudws_core.weights import Weights
 
-ROUNDS_AN_EPOCH = 8
 SERVER_MOMENTUM = 0.7
 # Multiples of the recipe's first learning rate.
 RATE_FROM_SCRATCH, RATE_PRETRAINED = 1.5, 0.5
 
 
-def average_by_roots(start: Weights, updates: Iterable[Update]) -> Weights:
-    """A large silo already takes more steps. Counting its images in full would drown the small."""
-    return average(((update.weights, math.sqrt(update.images)) for update in updates), like=start)
-
-
 class Recovery:
     def __init__(self, federation: Federation, epochs: float) -> None:
-        self.federation, self.rounds = federation, max(3, round(epochs * ROUNDS_AN_EPOCH))
+        self.federation, self.rounds = federation, short_rounds(epochs)
         self.done = 0
-        self._last_average: Model | None = None
+        self._last_average: ModelVersion | None = None
 
     def round(
-        self, model: Model, send: Mapping[str, Model | None] | None = None, **options: float
-    ) -> Model:
+        self,
+        model: ModelVersion,
+        send: Mapping[str, ModelVersion | None] | None = None,
+        **options: float,
+    ) -> ModelVersion:
         """Scoring would cost as much as the round's training, so most rounds skip it."""
         score = self.done % ROUNDS_AN_EPOCH == 0
         options |= {"round": self.done, "rounds": self.rounds, "score": score}
         self.done += 1
-        return self.federation.round(model, options, send, combine=average_by_roots)
+        # A large silo already takes more steps. Counting its images in full would drown the small.
+        return self.federation.round(model, options, send, weighting="root of images")
 
-    def run(self, model: Model, until: float = 1.0, **options: float) -> Model:
+    def run(self, model: ModelVersion, until: float = 1.0, **options: float) -> ModelVersion:
         """Go on until this share of the rounds is done."""
         while self.done < round(until * self.rounds):
             earlier = self._last_average or model
@@ -50,7 +49,7 @@ class Recovery:
                 model = self.federation.edit(model, partial(self.extrapolate, earlier))
         return model
 
-    def extrapolate(self, earlier: Model, averaged: Weights) -> Weights:
+    def extrapolate(self, earlier: ModelVersion, averaged: Weights) -> Weights:
         """Nesterov's step. BatchNorm statistics stay put: a variance could turn negative."""
         before = self.federation.weights(earlier)
         return {

@@ -14,16 +14,19 @@ METHODS = {
     "random-mask": "fudws_core.methods.random_mask:METHOD",
     "rapid-retrain": "fudws_core.methods.rapid_retrain:METHOD",
     "federaser": "fudws_core.methods.federaser:METHOD",
-    "increase-loss": "fudws_core.methods.increase_loss:METHOD",
-    "class-pruning": "fudws_core.methods.class_pruning:METHOD",
-    "fedsalun": "fudws_core.methods.fedsalun:METHOD",
     "not": "fudws_core.methods.negation:METHOD",
-    "fedosd": "fudws_core.methods.fedosd:METHOD",
 }
+# `fudws compare` has these too. They are not in the app bundle that hospitals approve.
+NEED_THE_LEAVER = ("increase-loss", "class-pruning", "fedsalun", "fedosd")
 
 
 def find_method(name: str) -> Method:
     """A listed method, or the user's own `module:object`."""
+    if name in NEED_THE_LEAVER:
+        raise FudwsError(
+            f"'{name}' needs the leaver's images, which are out of bounds once it has asked to "
+            "leave. It runs only in `fudws compare`. Choose another, or leave out --method."
+        )
     if name not in METHODS and ":" not in name:
         raise FudwsError(f"There is no method '{name}'. {suggest(name, METHODS)}")
     method = import_object(METHODS.get(name, name))

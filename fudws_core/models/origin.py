@@ -28,6 +28,7 @@ SMALLEST_IMAGE = 8
 LARGEST_CONSTANT = 8
 
 
+@torch.random.fork_rng(devices=[])  # a caller's own random numbers go on as they would have
 def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, Weights]:
     size = settings.image_size or own_image_size(settings.model)
     if size < SMALLEST_IMAGE:

@@ -2,17 +2,15 @@
 
 import math
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fudws_core.surgery.channels import ChannelMask, prune
 from fudws_core.surgery.directions import leading_directions, sample_inputs
 from fudws_core.surgery.layers import Layer, find_layers, keys_outside, restore, visit
+from fudws_core.tasks.classification import fit_head
 from fudws_core.weights import Weights
 
 RANK = 96
-HEAD_STEPS = 10
 
 
 def trim_layer(layer: Layer, origin_weight: Tensor, inputs: Tensor, strength: float) -> None:
@@ -31,27 +29,6 @@ def trim_layer(layer: Layer, origin_weight: Tensor, inputs: Tensor, strength: fl
     else:
         layer.bias.add_(lost.flatten())
     layer.weight.copy_(origin_weight + kept.reshape(origin_weight.shape))
-
-
-def fit_head(head: Layer, inputs: Tensor, labels: Tensor) -> None:
-    """A few whitened steps of logistic regression on this silo's features."""
-    weight = head.weight.flatten(1).clone()
-    if inputs.numel() != len(labels) * weight.shape[1] or int(labels.max()) >= len(weight):
-        return  # not one feature vector an image, so recovery must train it
-    features = inputs.float().reshape(len(labels), -1)
-    mean = features.mean(0)
-    features = features - mean
-    covariance = features.T @ features / len(labels)
-    covariance.diagonal().add_(covariance.diagonal().mean() + 1e-9)
-    whitened = torch.linalg.solve(covariance, features.T).T / len(labels)
-    targets, bias = F.one_hot(labels, len(weight)), weight.new_zeros(len(weight))
-    for _ in range(HEAD_STEPS):
-        errors = targets - (features @ weight.T + bias).softmax(1)
-        weight += 2 * errors.T @ whitened
-        bias += errors.mean(0)
-    head.weight.copy_(weight.reshape(head.weight.shape))
-    if head.bias is not None:
-        head.bias.copy_(bias - weight @ mean)
 
 
 def trim(

@@ -12,8 +12,8 @@ from torchvision import datasets, transforms
 
 from fudws_core.models.build import build_model
 from fudws_core.protocol import Blueprint
-from fudws_core.recipe import Recipe
 from fudws_core.settings import Settings
+from fudws_core.training.recipe import Recipe
 
 app = ClientApp()
 

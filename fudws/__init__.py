@@ -1,0 +1,51 @@
+"""Train one image model across hospitals, and forget any of them on request.
+
+These functions print nothing, raise `FudwsError`, and report progress to `on_event`.
+docs/python-api.md describes them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fudws.api.events import Event as Event
+    from fudws.api.events import Remark as Remark
+    from fudws.api.forgetting import forget as forget
+    from fudws.api.forgetting import plan as plan
+    from fudws.api.images import check as check
+    from fudws.api.images import predict as predict
+    from fudws.api.training import prepare as prepare
+    from fudws.api.training import train as train
+    from fudws.api.workspaces import export as export
+    from fudws.api.workspaces import init as init
+    from fudws.api.workspaces import status as status
+    from fudws.api.workspaces import write_report as write_report
+    from fudws_core.errors import FudwsError as FudwsError
+    from server_app.workspace.plan import Plan as Plan
+    from server_app.workspace.progress import Progress as Progress
+    from server_app.workspace.status import Status as Status
+
+_MODULES = {
+    "fudws.api.events": ("Event", "Remark"),
+    "fudws.api.forgetting": ("forget", "plan"),
+    "fudws.api.images": ("check", "predict"),
+    "fudws.api.training": ("prepare", "train"),
+    "fudws.api.workspaces": ("export", "init", "status", "write_report"),
+    "fudws_core.errors": ("FudwsError",),
+    "server_app.workspace.plan": ("Plan",),
+    "server_app.workspace.progress": ("Progress",),
+    "server_app.workspace.status": ("Status",),
+}
+__all__ = [name for names in _MODULES.values() for name in names]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Each name is imported when it is first used, so that `fudws --help` starts at once."""
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'fudws' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

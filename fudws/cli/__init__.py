@@ -1,0 +1,1 @@
+"""The `fudws` command: arguments and printing. What is heavy is imported inside each command."""

@@ -1,0 +1,24 @@
+"""`fudws export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import fudws
+from fudws.cli.arguments import AllowMissing, WorkspaceFolder
+from fudws.cli.terminal import say
+
+
+def export(
+    folder: WorkspaceFolder,
+    out: Annotated[Path, Argument(help="A .safetensors or .pt2 file.")],
+    allow_missing: AllowMissing = False,
+) -> None:
+    """Write the current model to a file."""
+    from server_app.workspace import Workspace
+
+    fudws.export(folder, out, allow_missing=allow_missing)
+    say(f"Wrote {out}. A later erasure cannot reach this copy.")
+    if Workspace(folder).blueprint.norm == "per-silo":
+        say("Each silo needs its own statistics: `fudws predict --statistics-from DIR`.", "yellow")

@@ -1,0 +1,74 @@
+"""`fudws init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import fudws
+from fudws.cli.arguments import WorkspaceFolder
+from fudws.cli.terminal import say
+
+
+def init(
+    folder: WorkspaceFolder,
+    data: Annotated[
+        Path | None, Option(help="Simulate: each sub-folder or .npz file of it is a domain.")
+    ] = None,
+    classes: Annotated[str | None, Option(help="The class list, in order: A,B,C.")] = None,
+    address: Annotated[
+        list[str] | None,
+        Option(metavar="HOST[:PORT]", help="Deploy: where silos dial. Repeat it for other names."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(help="small-cnn, digit-cnn, vgg16, resnet18, vit, a timm name or module:factory."),
+    ] = None,
+    pretrained: Annotated[bool, Option("--pretrained", help="Start from public weights.")] = False,
+    weights: Annotated[Path | None, Option(help="Start from this .safetensors file.")] = None,
+    trained_by: Annotated[
+        str | None,
+        Option(metavar="none", help="Declare that no silo's images trained the starting weights."),
+    ] = None,
+    mean: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
+    std: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
+    image_size: Annotated[int | None, Option(help="Default: the model's own.")] = None,
+    seed: int | None = None,
+    silos_per_domain: Annotated[int | None, Option(help="Simulate several silos a domain.")] = None,
+    settings_file: Annotated[
+        Path | None, Option("--settings", help="A TOML file of settings to start from.")
+    ] = None,
+) -> None:
+    """Make a workspace."""
+    from server_app.run_config import split_names
+    from server_app.workspace import Workspace
+
+    status = fudws.init(
+        folder,
+        data,
+        classes=split_names(classes or ""),
+        addresses=address,
+        settings_file=settings_file,
+        model=model,
+        pretrained=pretrained or None,
+        weights=weights,
+        trained_by=trained_by,
+        mean=mean,
+        std=std,
+        image_size=image_size,
+        seed=seed,
+        silos_per_domain=silos_per_domain,
+    )
+    history = Workspace(folder).history
+    say(
+        f"Silos will dial {address[0]}."
+        if address
+        else f"Domains: {', '.join(history.domains_of(history.silos))}"
+    )
+    say(f"Classes: {', '.join(status.classes)}")
+    say(f"Made {folder}. Its settings are in {folder / 'fudws.toml'}.")
+    say(
+        f"Next: fudws silo add {folder} NAME, and fudws serve {folder}"
+        if address
+        else f"Next: fudws train {folder}"
+    )

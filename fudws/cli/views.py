@@ -1,0 +1,107 @@
+"""The state of a workspace, and the result of an erasure, for a person to read."""
+
+from statistics import mean
+
+from fudws.cli.terminal import say, show_table
+from fudws_core.audit.verdict import MEANINGS, interval
+from fudws_core.protocol import Scores
+from server_app.workspace import Workspace, events
+from server_app.workspace.status import Status, read_status
+from server_app.workspace.summary import by_domain
+
+
+def percentages(scores: Scores | None) -> list[str]:
+    return [f"{scores.accuracy:.1%}", f"{scores.balanced_accuracy:.1%}"] if scores else ["-", "-"]
+
+
+def show_accuracy(domains: dict[str, Scores]) -> None:
+    rows = [[name, str(scores.images), *percentages(scores)] for name, scores in domains.items()]
+    show_table("Held-out images", ["Domain", "Images", "Accuracy", "Balanced"], rows)
+    worst = min(domains, key=lambda name: domains[name].accuracy)
+    average = mean(scores.accuracy for scores in domains.values())
+    say(f"Mean of the domains: {average:.1%}. Worst: {worst}, {domains[worst].accuracy:.1%}.")
+
+
+def removed_images(counts: dict[str, int]) -> str:
+    return " and ".join(f"{n:,} images that {silo} no longer holds" for silo, n in counts.items())
+
+
+def show_status(status: Status) -> None:
+    say(f"Model {status.model[:12]}, after {status.rounds} rounds.", "bold")
+    say(f"Contributors: {', '.join(status.contributors) or 'none yet'}")
+    if status.accuracy:
+        show_accuracy(status.accuracy)
+    for record in status.forgotten:
+        say(f"Erased: {record.name} (method {record.method}, verdict {record.verdict})")
+    for verdict in sorted({record.verdict for record in status.forgotten}):
+        say(f"`{verdict}`: {MEANINGS[verdict]}", "dim")
+    for name in status.pending:
+        say(
+            f"NOT yet forgotten: {name or 'removed images'}. Unless a command is running, finish "
+            "with `fudws train WORKSPACE --rounds 0`.",
+            "bold red",
+        )
+    show_leftovers(status)
+    covered = [
+        standby.name
+        + (f" ({standby.rounds_behind} rounds behind)" if standby.rounds_behind else "")
+        + (" (holds removed images: run `fudws prepare`)" if standby.holds_removed_images else "")
+        for standby in status.standbys
+    ]
+    say(f"Standbys: {', '.join(covered) or 'none'}")
+
+
+def show_leftovers(status: Status) -> None:
+    for silo, count in status.vanished_images.items():
+        say(
+            f"{count} images have left silo {silo} and remain in the model, so it cannot be "
+            "exported. `fudws retrain` trains it again without them.",
+            "yellow",
+        )
+    for silo, count in status.archived_images.items():
+        say(f"Silo {silo} has archived {count} images. They remain in the model.", "dim")
+    if outstanding := status.outstanding_deletions:
+        say(f"Deletion of old models is outstanding at: {', '.join(outstanding)}", "yellow")
+
+
+def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
+    history = workspace.history
+    before = by_domain(history, history.scores[erasure.before])
+    after = by_domain(history, history.scores[erasure.model])
+    rows = [
+        [name, *percentages(before.get(name)), *percentages(after.get(name))]
+        for name in sorted({*before, *after})
+    ]
+    show_table("Held-out accuracy", ["Domain", "Before", "balanced", "After", "balanced"], rows)
+    say("A leaver has no figure after, because it is never sent another model.", "dim")
+    if erasure.verdict != "exact" and erasure.looks:
+        look = erasure.looks[-1]
+        if look.before and look.after:
+            low, high = interval(look.after)
+            say(
+                "How far test images stand out as memorised (AUC; 0.5 is not at all): "
+                f"{look.before.auc:.3f} before, {look.after.auc:.3f} after "
+                f"(90% interval {low:.3f} to {high:.3f})."
+            )
+    if erasure.classes:
+        say(f"Classes that remain: {', '.join(workspace.blueprint.classes)}")
+    if erasure.removed_images:
+        say(f"Removed {removed_images(erasure.removed_images)}.", "bold green")
+    names = ", ".join(dict.fromkeys(name for notice in erasure.notices for name in notice.names))
+    if not names:
+        if not erasure.removed_images:
+            say("The model was trained again, but no silo reported a removed image.", "bold yellow")
+        return
+    say(
+        f"Erased {names}: method {erasure.method}, verdict {erasure.verdict}.",
+        "bold yellow" if erasure.verdict == "unverified" else "bold green",
+    )
+    say(MEANINGS[erasure.verdict].replace("the leaver's", f"{names}'s"))
+
+
+def show_erasures_since(workspace: Workspace, number: int) -> None:
+    workspace.refresh()
+    for at, erasure in workspace.history.erasures.items():
+        if at >= number:
+            show_erasure(workspace, erasure)
+            show_leftovers(read_status(workspace))

@@ -1,0 +1,1 @@
+"""From the silos' figures to measures with intervals."""

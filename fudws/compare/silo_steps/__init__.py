@@ -1,0 +1,1 @@
+"""What simulated silos do only in a comparison."""

@@ -1,0 +1,58 @@
+"""A SuperLink that wants a secret. Run it as a module, with SECRET_FILE PORT_FILE ARGUMENT...
+
+Flower's Control API has no authentication, and every user of a machine can reach its loopback.
+"""
+
+import hmac
+import socket
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import uvicorn
+from flwr.superlink.cli import flower_superlink
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from fudws.runtime.flower.patches import replace
+from fudws.runtime.flower.superlink import SECRET_HEADER
+from fudws_core.files import write_atomically
+
+# Flower guards these itself, with the same secret and with the tokens that it hands to tasks.
+RUNTIME_API = "/v1/runtime/"
+
+
+def guarded(app: ASGIApp, secret: bytes) -> ASGIApp:
+    async def check(scope: Scope, receive: Receive, send: Send) -> None:
+        allowed = (
+            scope["type"] == "lifespan"
+            or scope["path"].startswith(RUNTIME_API)
+            or hmac.compare_digest(Headers(scope=scope).get(SECRET_HEADER, "").encode(), secret)
+        )
+        await (app if allowed else Response(status_code=401))(scope, receive, send)
+
+    return check
+
+
+def run_superlink(secret_file: Path, port_file: Path, arguments: list[str]) -> None:
+    def serve(app: ASGIApp, **options: Any) -> None:
+        # Bound before it is announced, so that no other user's program can take the port first.
+        # Unless the protocol is named, asyncio leaves Nagle's algorithm on.
+        with socket.socket(proto=socket.IPPROTO_TCP) as listener:
+            listener.bind(("127.0.0.1", 0))
+            listener.listen()
+            write_atomically(port_file, b"%d" % listener.getsockname()[1], durable=False)
+            config = uvicorn.Config(guarded(app, secret_file.read_bytes()), **options)
+            uvicorn.Server(config).run([listener])
+
+    replace("flwr.superlink.cli.flower_superlink", "uvicorn", SimpleNamespace(run=serve))
+    # With its own executor, Flower would ignore the secret and let anyone claim a task.
+    own = ["--isolation=process", f"--superexec-auth-secret-file={secret_file}"]
+    sys.argv = ["flower-superlink", *own, *arguments]
+    flower_superlink()
+
+
+if __name__ == "__main__":
+    run_superlink(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

@@ -1,0 +1,53 @@
+"""Child processes that end when we do, however we end."""
+
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import IO
+
+from fudws.runtime.flower.offline import QUIET_ENVIRONMENT
+from fudws_core.files import scratch_folder
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def run_folder() -> AbstractContextManager[Path]:
+    """Under /tmp, because Ray's socket paths must be short."""
+    return scratch_folder(Path("/tmp"), ".fudws-run-*")
+
+
+def flower_environment(**more: str) -> dict[str, str]:
+    """Flower starts its own programs by name, and ours need not be on the PATH."""
+    # A notebook finds the user's factory beside it, and so must the silos.
+    own = (os.path.abspath(place) for place in sys.path)
+    outside = [place for place in own if not place.startswith((sys.prefix, sys.base_prefix))]
+    more = {"PYTHONPATH": os.pathsep.join(outside), **more}
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    return {**os.environ, **QUIET_ENVIRONMENT, "PATH": path, **more}
+
+
+@contextmanager
+def child(
+    command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | None, scratch: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run `command` under a keeper, which ends it and deletes `scratch` when our pipe closes."""
+    keeper = subprocess.Popen(
+        [sys.executable, "-P", "-m", "fudws.runtime.keeper", str(scratch), *command],
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
+    try:
+        yield keeper
+    finally:
+        keeper.communicate()

@@ -1,0 +1,72 @@
+"""Flower's SuperNode, in a process of its own. It carries messages, and runs no app."""
+
+import multiprocessing
+import os
+import secrets
+import signal
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from fudws.runtime.flower.patches import NodeLoop, tune_connection
+from fudws.runtime.flower.supernode import run_supernode
+from fudws.runtime.processes import free_port
+from fudws.runtime.silo.health import Pulse
+from fudws.runtime.silo.route import Route
+from fudws_core.files import write_atomically
+from fudws_core.policy import SiloHome
+
+GOODBYE_SECONDS = 5
+
+
+def fork(work: Callable[[Connection], None]) -> tuple[BaseProcess, Connection]:
+    """Run `work` in a child that has our imports and ends with us. Returns a pipe to it."""
+
+    def end_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    def main() -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=end_with_parent, daemon=True).start()
+        work(theirs)
+
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("fork").Process(target=main)
+    process.start()
+    theirs.close()
+    return process, ours
+
+
+class Node:
+    """`news` gives TASK and NEWER_TASK, takes DONE, and fails once the SuperNode has ended."""
+
+    def __init__(self, home: SiloHome, route: Route, scratch: Path) -> None:
+        self.home, self.route, self.secret_file = home, route, scratch / "secret"
+        self.port, self.secret = free_port(), secrets.token_hex()
+        write_atomically(self.secret_file, self.secret.encode())
+        self.process, self.news = fork(self._run)
+
+    def _run(self, news: Connection) -> None:
+        tune_connection(self.route.open_channel)
+        NodeLoop(news, Pulse(self.home).beat)
+        run_supernode(
+            f"--superlink={self.route.address}",
+            f"--root-certificates={self.home.ca}",
+            f"--auth-supernode-private-key={self.home.key}",
+            "--host=127.0.0.1",
+            f"--port={self.port}",
+            "--isolation=process",
+            f"--superexec-auth-secret-file={self.secret_file}",
+        )
+
+    def close(self) -> None:
+        """A SuperNode that says goodbye may return at once, and a killed one only when missed."""
+        self.process.terminate()
+        self.process.join(GOODBYE_SECONDS)
+        self.process.kill()
+        self.process.join()
+        self.news.close()

@@ -1,1 +1,0 @@
-"""The `fudws` command. Commands import what is heavy inside their bodies, so it starts fast."""

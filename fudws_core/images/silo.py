@@ -1,0 +1,46 @@
+"""A silo's images, read as its policy and the federation's blueprint say."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from fudws_core.images.listing import Resize
+from fudws_core.images.load import Scan, scan_images
+from fudws_core.images.problems import Kind, Problem
+from fudws_core.images.shares import Share
+from fudws_core.images.split import read_record
+from fudws_core.policy import SiloHome
+from fudws_core.protocol import Blueprint
+
+
+def share_of(home: SiloHome) -> Share | None:
+    number, record = home.policy.share, home.policy.share_record
+    return Share(number, home.folder / record) if number and record else None
+
+
+def scan_silo(home: SiloHome, blueprint: Blueprint) -> Scan:
+    resize = Resize(blueprint.image_size, blueprint.interpolation)
+    return scan_images(home.images, home.cache, blueprint.classes, resize, share_of(home))
+
+
+@lru_cache(maxsize=1024)
+def _recorded_ids(split: Path, _changed: int) -> np.ndarray:
+    record = read_record(split)
+    return np.fromiter(record.training | record.held_out, np.uint64)
+
+
+def recorded_ids(split: str) -> np.ndarray:
+    """Of every image that a silo has had, from its record of the split."""
+    return _recorded_ids(Path(split), Path(split).stat().st_ctime_ns)
+
+
+def images_in_common(scan: Scan, other_silos: Mapping[str, str]) -> list[Problem]:
+    """With silos that have these records. Blank images are alike everywhere, and do not count."""
+    return [
+        Kind.SHARED.at(scan.table.files[row], f"silo '{silo}'")
+        for silo, split in other_silos.items()
+        for row in np.flatnonzero(np.isin(scan.table.ids, recorded_ids(split)))
+        if np.ptp(scan.pixels[row], axis=(0, 1)).any()
+    ]

@@ -1,0 +1,26 @@
+"""What every task must say."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from torch import Tensor
+
+from fudws_core.protocol import Scores
+from fudws_core.settings import Settings
+
+# From a batch's outputs and targets to one number.
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+class Task(Protocol):
+    def loss(self, targets: Tensor, settings: Settings) -> Loss:
+        """The training loss of a silo that has these targets."""
+
+    def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+        """How good the outputs are."""
+
+    def membership_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """One number a sample, which is higher if the model has memorised it."""
+
+    def answers(self, outputs: Tensor) -> list[tuple[str, dict[str, float]]]:
+        """For each sample, the model's answer and the probability of each class."""

@@ -1,0 +1,84 @@
+"""One label an image. Outputs are logits, and targets are positions in the class list."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fudws_core.protocol import Scores
+from fudws_core.settings import Settings
+from fudws_core.tasks.base import Loss
+
+HEAD_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Classification:
+    classes: list[str]
+
+    def class_weights(self, targets: Tensor, settings: Settings) -> Tensor | None:
+        if settings.class_weights == "none":
+            return None
+        return 1 / targets.bincount(minlength=len(self.classes)).clamp(min=1)
+
+    def loss(self, targets: Tensor, settings: Settings) -> Loss:
+        return partial(log_loss, weights=self.class_weights(targets, settings))
+
+    @staticmethod
+    def scores(outputs: Tensor, targets: Tensor) -> Scores:
+        """Balanced accuracy is the mean recall of the classes that are present."""
+        right = (outputs.argmax(1) == targets).double()
+        counts = targets.bincount()
+        recalls = targets.bincount(right)[counts > 0] / counts[counts > 0]
+        accuracy, balanced = right.mean().item(), recalls.mean().item()
+        return Scores(images=len(targets), accuracy=accuracy, balanced_accuracy=balanced)
+
+    @staticmethod
+    def membership_scores(outputs: Tensor, targets: Tensor) -> Tensor:
+        """The margin: the true class's logit minus the best other one."""
+        true = outputs.gather(1, targets[:, None])[:, 0]
+        return true - outputs.scatter(1, targets[:, None], -torch.inf).amax(1)
+
+    def answers(self, outputs: Tensor) -> list[tuple[str, dict[str, float]]]:
+        return [
+            (self.classes[int(row.argmax())], dict(zip(self.classes, row.tolist(), strict=True)))
+            for row in outputs.softmax(1)
+        ]
+
+
+def log_loss(
+    logits: Tensor, labels: Tensor, weights: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    weights = None if weights is None else weights.to(logits.device)
+    return F.cross_entropy(logits, labels, weights, reduction=reduction)
+
+
+def weighted_mean(losses: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+    """Of one loss an image, with each image counting as its class does."""
+    if weights is None:
+        return losses.mean()
+    shares = weights.to(losses.device)[labels]
+    return (losses * shares).sum() / shares.sum()
+
+
+def fit_head(head: nn.Conv2d | nn.Linear, inputs: Tensor, labels: Tensor) -> None:
+    """A few whitened steps of logistic regression on this silo's features."""
+    weight = head.weight.flatten(1).clone()
+    if inputs.numel() != len(labels) * weight.shape[1] or int(labels.max()) >= len(weight):
+        return  # not one feature vector an image, so recovery must train it
+    features = inputs.float().reshape(len(labels), -1)
+    mean = features.mean(0)
+    features = features - mean
+    covariance = features.T @ features / len(labels)
+    covariance.diagonal().add_(covariance.diagonal().mean() + 1e-9)
+    whitened = torch.linalg.solve(covariance, features.T).T / len(labels)
+    targets, bias = F.one_hot(labels, len(weight)), weight.new_zeros(len(weight))
+    for _ in range(HEAD_STEPS):
+        errors = targets - (features @ weight.T + bias).softmax(1)
+        weight += 2 * errors.T @ whitened
+        bias += errors.mean(0)
+    head.weight.copy_(weight.reshape(head.weight.shape))
+    if head.bias is not None:
+        head.bias.copy_(bias - weight @ mean)

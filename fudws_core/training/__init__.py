@@ -1,0 +1,1 @@
+"""A silo's local training: its batches, its recipe, and the one loop."""

@@ -1,0 +1,160 @@
+"""One attempt at an erasure: the federation that a method drives, resumable call by call."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from fudws_core.audit.verdict import BySilo
+from fudws_core.errors import FudwsError
+from fudws_core.methods.base import Combine, ModelVersion
+from fudws_core.methods.table import find_method
+from fudws_core.protocol import Job, Result, Weighting
+from fudws_core.weights import Weights, pack, unpack
+from server_app.rounds.assignments import Assignment, evaluation, lineage_for, ordinary_round
+from server_app.rounds.conversation import Interrupted
+from server_app.strategy import UnlearningStrategy, log
+from server_app.workspace import events
+from server_app.workspace.erasure import begin, commit, erase_at_once
+from server_app.workspace.history import attempt_track
+from server_app.workspace.plan import Plan, make_plan
+from server_app.workspace.requests import inbox_lock
+from server_app.workspace.summary import scores_in
+
+# Keeps the random numbers of a method's rounds apart from those of ordinary rounds.
+METHOD_ROUNDS_FROM = 1_000_000
+
+
+class Attempt:
+    """Implements `fudws_core.methods.base.Federation`."""
+
+    def __init__(self, strategy: UnlearningStrategy, plan: Plan) -> None:
+        self.strategy, self.workspace, self.plan = strategy, strategy.workspace, plan
+        history = self.history = strategy.history
+        self.settings, self.blueprint = strategy.settings, self.workspace.blueprint
+        self.number = begin(self.workspace, plan, self.settings)
+        self.track = attempt_track(self.number)
+        self.origin, self.current, self.previous = history.origin, history.current, history.previous
+        self.standby = history.usable_standby(plan.silos)
+        self.remaining, self.leavers = history.remaining, plan.silos
+        self.accept_unverified = plan.accept_unverified
+        self._finished = deque(entry.number for entry in history.attempt_steps)
+        self._rounds = 0
+        # Whoever shaped what the method has looked at shapes all that it makes from then on.
+        self._seen: set[str] = set()
+
+    def _once(self, work: Callable[[], int]) -> int:
+        """The ledger number of this call's result. Before a crash it may have been made already."""
+        return self._finished.popleft() if self._finished else work()
+
+    def _run(self, assignment: Assignment) -> int:
+        return self._once(lambda: self.strategy.run_round([assignment])[0])
+
+    def train(self, model: ModelVersion) -> ModelVersion:
+        usual = ordinary_round(self.workspace, self.settings, self.track, model, self.remaining)
+        return self.history.models[self._run(usual)]
+
+    def round(
+        self,
+        model: ModelVersion,
+        options: Mapping[str, float] | None = None,
+        send: Mapping[str, ModelVersion | None] | None = None,
+        silos: Sequence[str] | None = None,
+        combine: Combine | None = None,
+        weighting: Weighting = "images",
+    ) -> ModelVersion:
+        self._rounds += 1
+        job = Job(
+            action="train",
+            lineage=lineage_for(self.workspace, self.track, model),
+            method=self.plan.method,
+            options=dict(options or {}),
+            weighting=weighting,
+            number=METHOD_ROUNDS_FROM + self._rounds,
+            attempt=self.track,
+        )
+        assignment = Assignment(
+            self.track,
+            model,
+            silos or self.remaining,
+            job,
+            send={role: other for role, other in (send or {}).items() if other},
+            combine=combine,
+            needs_every_domain=not all(request.allow_missing for request in self.plan.requests),
+            also_shaped_by=self._seen,
+        )
+        return self.history.models[self._run(assignment)]
+
+    def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
+        def work() -> int:
+            edited = events.Round(
+                track=self.track,
+                parent=model.number,
+                hash=self.workspace.store(pack(change(self.weights(model)))),
+                lineage=lineage_for(self.workspace, self.track, model),
+                method=self.plan.method,
+                also_shaped_by=sorted(self._seen - model.silos),
+            )
+            return self.workspace.record(edited)
+
+        return self.history.models[self._once(work)]
+
+    def _evaluate(
+        self, model: ModelVersion, silos: Sequence[str], **job: object
+    ) -> Mapping[str, events.Part]:
+        number = self._run(evaluation(self.track, model, silos, attempt=self.track, **job))
+        step = self.workspace.ledger.entries[number].event
+        if not isinstance(step, events.Evaluated):
+            raise FudwsError(
+                f"'{self.plan.method}' made other calls when it was resumed. Take the request up "
+                "again with --method retrain."
+            )
+        return step.silos
+
+    def ask(
+        self,
+        model: ModelVersion,
+        options: Mapping[str, float] | None = None,
+        silos: Sequence[str] | None = None,
+    ) -> Mapping[str, Result]:
+        silos = silos or self.remaining
+        results = self._evaluate(model, silos, method=self.plan.method, options=options or {})
+        read = [number for result in results.values() for number in result.parents]
+        self._seen.update(silos, self.history.shapers_of([model.number, *read]))
+        return results
+
+    def probe(self, model: ModelVersion, when: Literal["before", "after"]) -> BySilo:
+        return scores_in(self._evaluate(model, self.remaining, probes=when))
+
+    def weights(self, model: ModelVersion) -> Weights:
+        self._seen.update(model.silos)
+        return unpack(self.workspace.load(model))
+
+    def note(self, text: str) -> None:
+        log.info("%s", text)
+        self._once(lambda: self.workspace.record(events.Note(track=self.track, text=text)))
+
+
+def carry_out_requests(strategy: UnlearningStrategy) -> None:
+    workspace, history = strategy.workspace, strategy.history
+    if not erase_at_once(workspace, strategy.settings, asked=True):
+        plan = make_plan(workspace, strategy.settings, history.pending)
+        attempt = Attempt(strategy, plan)
+        outcome = find_method(plan.method).server(attempt)
+        # The old model is about to go, and the report compares the two.
+        for model in (history.current, outcome.model):
+            if not history.scores[model.number]:
+                strategy.run_round(
+                    [evaluation(events.MAIN, model, history.remaining, probes="before")]
+                )
+        # Images were removed meanwhile, and removing them was the point. `begin` starts afresh.
+        if not all(r.names for r in plan.requests) and history.removed_from(outcome.model):
+            raise Interrupted
+        # Or a change to a pending request could slip in, and count as carried out.
+        with inbox_lock(workspace):
+            strategy.silos.look_for_requests()
+            commit(workspace, plan, attempt.number, outcome)
+    for record in history.forgotten.values():
+        log.info(
+            "Forgotten: %s (method %s, verdict %s)", record.name, record.method, record.verdict
+        )
+    strategy.silos.ask_around()

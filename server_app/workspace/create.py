@@ -1,0 +1,88 @@
+"""Making a workspace: all of it, or none."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from fudws_core.errors import FudwsError
+from fudws_core.files import delete_abandoned, scratch_folder, sync_folder, write_atomically
+from fudws_core.images import class_names, find_domains, merge_classes
+from fudws_core.models.origin import create_origin
+from fudws_core.settings import FIXED_AT_INIT, Settings
+from fudws_core.weights import pack
+from server_app.workspace import Workspace, events
+from server_app.workspace.deletions import INIT_SCRATCH
+from server_app.workspace.enrolment import enrol_shares, enrol_simulated
+from server_app.workspace.ledger import Ledger
+
+
+@contextmanager
+def new_workspace(
+    folder: Path, settings: Settings, classes: list[str], deployed: bool
+) -> Iterator[Workspace]:
+    """Yields the workspace under a temporary name, and moves it to `folder` if all goes well."""
+    delete_abandoned([*folder.glob(INIT_SCRATCH), *folder.resolve().parent.glob(INIT_SCRATCH)])
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FudwsError(f"{folder} exists and is not empty. Choose a new folder.")
+    if len(classes) < 2 or len(merge_classes([classes])) < len(classes) or not all(classes):
+        raise FudwsError(
+            f"A federation needs two or more distinct classes, not {classes}. Correct --classes, "
+            "or put each class's images in a folder of its own."
+        )
+    blueprint, origin = create_origin(settings, classes)
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # An existing folder may be a mount point, which cannot be replaced.
+    parent = folder if folder.exists() else folder.parent
+    with scratch_folder(parent, INIT_SCRATCH) as scratch:
+        draft, blob = scratch / "workspace", pack(origin)
+        draft.mkdir(mode=0o700)
+        write_atomically(draft / "fudws.toml", settings.to_toml().encode())
+        write_atomically(draft / "keys" / "signing.key", secrets.token_bytes(32))
+        # Reports carry the ledger for ever, and a rare class can identify the site that had it.
+        codes = [str(position) for position in range(len(classes))]
+        created = events.Created(
+            blueprint=blueprint.model_copy(update={"classes": codes}),
+            origin=hashlib.sha256(blob).hexdigest(),
+            fixed=settings.model_dump(include=set(FIXED_AT_INIT)),
+            deployed=deployed,
+        )
+        Ledger(draft / "ledger.jsonl").append(created)
+        workspace = Workspace(draft)
+        workspace.save_class_names(dict(zip(codes, classes, strict=True)))
+        workspace.store(blob)
+        if settings.trained_by:
+            workspace.record(events.Declared(trained_by=settings.trained_by))
+        yield workspace
+        if parent == folder:
+            # The ledger goes last: without it the folder is no workspace.
+            for path in sorted(draft.iterdir(), key=lambda path: path == workspace.ledger.path):
+                path.rename(folder / path.name)
+        else:
+            draft.rename(folder)
+    sync_folder(parent)
+
+
+def create_simulation(
+    folder: Path, settings: Settings, domains: Mapping[str, Path | bytes], classes: list[str]
+) -> Workspace:
+    with new_workspace(folder, settings, classes, deployed=False) as workspace:
+        for domain, images in domains.items():
+            if settings.silos_per_domain > 1 and isinstance(images, Path):
+                enrol_shares(workspace, domain, images, settings.silos_per_domain)
+            else:
+                enrol_simulated(workspace, domain, domain, images)
+    return Workspace(folder)
+
+
+def create_from_data(
+    folder: Path, settings: Settings, data: Path, classes: list[str] | None = None
+) -> Workspace:
+    """Each sub-folder or .npz file of `data` is a domain."""
+    if folder.resolve().is_relative_to(data.resolve()):
+        raise FudwsError(f"The workspace cannot be inside {data}. Choose another folder.")
+    domains = find_domains(data)
+    found = classes or merge_classes(class_names(source) for source in domains.values())
+    return create_simulation(folder, settings, domains, found)

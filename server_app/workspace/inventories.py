@@ -1,0 +1,25 @@
+"""What the coordinator makes of a silo's account of its images."""
+
+from fudws_core.protocol import Inventory
+from server_app.workspace import Workspace, events
+from server_app.workspace.classes import note_classes
+from server_app.workspace.history import History
+
+
+def changed_counts(history: History, silo: str, inventory: Inventory) -> list[events.Vanished]:
+    changes = []
+    for lineage in set(history.lineages) & inventory.removed.keys():
+        images, archived = inventory.removed[lineage], inventory.archived.get(lineage, 0)
+        last = history.gone[lineage].get(silo)
+        if (images, archived) != ((last.images, last.archived) if last else (0, 0)):
+            changes.append(
+                events.Vanished(silo=silo, images=images, archived=archived, lineage=lineage)
+            )
+    return changes
+
+
+def record_inventory(workspace: Workspace, silo: str, inventory: Inventory) -> None:
+    for change in changed_counts(workspace.history, silo, inventory):
+        workspace.record(change)
+    if inventory.classes is not None:
+        note_classes(workspace, silo, inventory.classes)

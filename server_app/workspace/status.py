@@ -1,0 +1,63 @@
+"""What `fudws status` knows. It only reads, and does not import torch."""
+
+from fudws_core.protocol import Record, Scores
+from server_app.workspace import Workspace
+from server_app.workspace.history import Forgotten
+from server_app.workspace.requests import simulated_withdrawals, unfinished
+from server_app.workspace.summary import by_domain
+
+
+class Standby(Record):
+    name: str
+    rounds_behind: int
+    # It cannot take over until `prepare` has trained it again.
+    holds_removed_images: bool
+
+
+class Status(Record):
+    model: str
+    rounds: int
+    contributors: list[str]
+    forgotten: list[Forgotten]
+    # Asked to be forgotten, and still in the model. "" stands for a retraining.
+    pending: list[str]
+    # Who may still hold a model from before the last erasure.
+    outstanding_deletions: list[str]
+    # Silo -> images that it no longer has and that remain in the model.
+    vanished_images: dict[str, int]
+    # Others, which their silo has said may stay in it.
+    archived_images: dict[str, int]
+    standbys: list[Standby]
+    accuracy: dict[str, Scores]
+    classes: list[str]
+
+
+def read_status(workspace: Workspace) -> Status:
+    waiting, history = unfinished(workspace), workspace.history
+    current = history.current
+    coordinator = ["coordinator"] if history.deleted_through < history.last_erasure else []
+    present = history.silos.keys() - history.erased_silos
+    scores = {silo: s for silo, s in history.scores[current.number].items() if silo in present}
+    asked = [name for request in waiting for name in request.names or [""]]
+    leaving = {silo for request in waiting for silo in request.silos}
+    withdrawn = [silo for silo in simulated_withdrawals(workspace) if silo not in leaving]
+    return Status(
+        model=current.hash,
+        rounds=current.rounds,
+        contributors=history.domains_of(current.silos & present),
+        forgotten=list(history.forgotten.values()),
+        pending=asked + withdrawn,
+        outstanding_deletions=coordinator + history.unconfirmed,
+        vanished_images=history.removed_from(current),
+        archived_images=history.removed_from(current, archived=True),
+        standbys=[
+            Standby(
+                name=name,
+                rounds_behind=current.rounds - model.rounds,
+                holds_removed_images=bool(history.removed_from(model)),
+            )
+            for name, model in sorted(history.standbys.items())
+        ],
+        accuracy=by_domain(history, scores),
+        classes=workspace.blueprint.classes,
+    )
