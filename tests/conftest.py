@@ -11,6 +11,15 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, and a module's costly fixtures are made by one worker only."""
+    items.sort(key=lambda item: item.path.name not in ("test_docs.py", "test_commands.py"))
+    for item in items:
+        if item.path.name in ("test_compare.py", "test_audit.py", "test_verify.py"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def trained_once(tmp_path_factory):
     from federations import make_workspace, operate

@@ -37,7 +37,7 @@ def fudws(*arguments: object, may_fail: bool = False) -> Usage:
                 for member in psutil.Process().children(recursive=True):
                     resident = member.memory_info().rss
                     largest = max(largest, resident)
-                    if "flwr-simulation" in " ".join(member.cmdline()[:2]):
+                    if "fudws.runtime.flower.launch" in member.cmdline()[:4]:
                         coordinator = max(coordinator, resident)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)

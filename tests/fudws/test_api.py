@@ -26,17 +26,24 @@ def test_from_check_to_predict_in_a_notebook_that_sees_no_output(tmp_path, monke
     monkeypatch.setattr(sys, "path", ["", *sys.path])
     events, random_state = [], torch.get_rng_state()
 
+    def spoil_a_silo(event):
+        events.append(event)
+        if len(events) == 2:
+            (tmp_path / "data" / "south.npz").write_bytes(b"broken")
+
     async def cell():
         assert fudws.check("data/north.npz").images == 60
         made = fudws.init("ws", "data", model="beside_the_notebook:make", image_size=8, rounds=2)
         assert made.classes == CLASSES and torch.equal(torch.get_rng_state(), random_state)
-        assert fudws.train("ws", on_event=events.append).rounds == 2
+        with pytest.raises(fudws.FudwsError, match="Silo 'south' has problems"):
+            fudws.train("ws", 9999, on_event=spoil_a_silo)
+        write_data(tmp_path / "data")
         fudws.export("ws", "model.safetensors")
         return fudws.predict("model.safetensors", "new.png", trust_code=True)
 
     assert list(asyncio.run(cell())[0].probabilities) == CLASSES
     assert [(e.activity, e.round, e.rounds) for e in events[:2]] == [
-        ("Training", n, 2) for n in (1, 2)
+        ("Training", n, 9999) for n in (1, 2)
     ]
     assert capfd.readouterr() == ("", "")
 

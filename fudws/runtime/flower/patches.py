@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
 
+from flwr.common.constant import Status, SubStatus
 from flwr.supercore.inflatable import inflatable_utils
 from flwr.supercore.run import RunNotRunningException
 
@@ -47,7 +48,8 @@ class NodeLoop:
     def __init__(self, executor: Connection, on_contact: Callable[[], object]) -> None:
         self.executor, self.on_contact = executor, on_contact
         self.worked = False
-        self.next_message: object = None
+        self.next_message: Any = None
+        self.last_message: Any = None
         self.last_busy = time.monotonic()
         self.stock_pull = replace(self.MODULE, "_pull_and_store_message", self.pull)
         replace(self.MODULE, "time", SimpleNamespace(sleep=self.pause))
@@ -58,8 +60,8 @@ class NodeLoop:
         return message
 
     def receive(self) -> object:
-        message, self.next_message = self.next_message or self.ask(), None
-        return message
+        self.last_message, self.next_message = self.next_message or self.ask(), None
+        return self.last_message
 
     def pull(self, receive: Callable[[], object], **arguments: Any) -> int | None:
         if self.worked:
@@ -69,7 +71,20 @@ class NodeLoop:
         self.worked = run is not None
         if self.worked:
             self.wait_for_executor()
+        elif self.last_message:
+            self.drop_half_received(arguments["state"], arguments["object_store"])
         return run
+
+    def drop_half_received(self, state: Any, object_store: Any) -> None:
+        """If a run stops while its message arrives, Flower leaves a task that can never be done.
+
+        The executor would claim that in place of the next one, and wait until its token expired.
+        """
+        message_id = self.last_message[0].metadata.message_id
+        state.delete_messages(message_ids=[message_id])
+        object_store.delete(message_id)
+        for task in state.get_tasks(statuses=[Status.PENDING]):
+            state.finish_task(task.task_id, SubStatus.STOPPED, "Its run has stopped.")
 
     def wait_for_executor(self) -> None:
         """Flower would forward a reply, or drop it, while the executor is still handing it over."""

@@ -124,12 +124,6 @@ def test_a_running_train_refuses_a_second_takes_up_a_request_and_stays_local(tra
     assert status(trained.folder)["contributors"] == ["north", "south"]
 
 
-def test_a_failed_run_exits_non_zero_with_its_cause(tmp_path):
-    folder = make_workspace(tmp_path).folder
-    (tmp_path / "data" / "south.npz").unlink()
-    assert "Silo 'south' has problems" in fudws("train", folder, fails=True).stderr
-
-
 def test_help_status_and_a_standby_s_promotion_need_neither_torch_nor_flower(trained):
     folder = operate(trained, "prepare").folder
     for arguments in (["--help"], ["forget", folder, "west", "--yes"], ["status", folder]):

@@ -200,7 +200,7 @@ def test_vanished_images_show_until_a_retraining(tmp_path):
     workspace = operate(workspace, "train", rounds=1)
     assert "removed from silo west remain in the model" in written(workspace)[1].text
     facts, page = written(forget(workspace, method="retrain"))
-    assert "Images that have left their silos: Forgotten exactly" in page.text
+    assert "Images that sites have removed: Forgotten exactly" in page.text
     assert not facts["vanished_images"] and len(facts["requests"][0]["models_touched"]) == 2
 
 

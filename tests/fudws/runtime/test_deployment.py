@@ -210,6 +210,7 @@ def test_a_silo_that_comes_straight_back_keeps_its_place_in_the_round(federation
     contact(federation)  # the silos finish what the killed command had sent them
     rounds = [e.event for e in federation.workspace.ledger.entries if e.event.kind == "round"]
     assert rounds[done].missing == {}
+    assert not any("authentication failed" in federation.output(silo) for silo in SILOS)
 
 
 def test_a_killed_command_leaves_no_run_and_the_silo_drops_its_round(federation):
