@@ -98,7 +98,7 @@ def test_an_unverified_erasure_and_its_later_upgrade(trained, tmp_path):
     first, second = facts["requests"]
     assert (first["standing"], first["made_exact_by"]) == ("exact", second["erasure"])
     assert [erased["verdict"] for erased in facts["erasures"]] == ["unverified", "exact"]
-    assert "exact only since" in page.text
+    assert "exact only since" in page.text and "A later step made it exact" in page.text
 
 
 def test_a_real_surgery_s_test_is_found_in_the_ledger(tmp_path):
