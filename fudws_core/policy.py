@@ -58,6 +58,8 @@ class SiloHome:
         self.log = self.state / "log.jsonl"
         self.lock = self.state / "lock"
         self.withdrawn = self.state / "withdrawn"
+        # The single patients and images that it has withdrawn.
+        self.withdrawals = self.state / "withdrawals.npz"
         # Fresh while the coordinator answers and its bundle is approved. Health checks read it.
         self.connected = self.state / "connected"
         # There once the coordinator has accepted the present key.

@@ -17,6 +17,7 @@ from fudws_core.files import sync_folder, write_atomically
 from fudws_core.images.listing import Listing, Resize, fingerprint
 from fudws_core.images.problems import Problem
 from fudws_core.images.table import Contents
+from fudws_core.images.withdrawals import Withdrawals
 
 FORMAT = 1  # raise it when decoding or resizing changes
 INDEX = "index.npz"
@@ -25,8 +26,17 @@ Row = tuple[int, int, int]  # id, the patient in the file, stamp
 Places = dict[int, tuple[IO[bytes], int]]  # id -> an open file and an offset in it
 
 
-def refresh_cache(folder: Path, listing: Listing, resize: Resize) -> tuple[Contents, np.ndarray]:
-    """Decodes what changed. Unreadable files are left out and added to the listing's problems."""
+def pixel_rule(resize: Resize) -> str:
+    return f"v{FORMAT}-{resize.size}-{resize.interpolation}"
+
+
+def refresh_cache(
+    folder: Path, listing: Listing, resize: Resize, withdrawals: Withdrawals
+) -> tuple[Contents, Contents, np.ndarray]:
+    """Decodes what changed, and returns the kept images, the withdrawn ones and the kept pixels.
+
+    Unreadable files are left out and added to the listing's problems.
+    """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     old = _read_index(folder, resize)
     old_path = _pixels_path(folder, old, resize)
@@ -36,14 +46,20 @@ def refresh_cache(folder: Path, listing: Listing, resize: Resize) -> tuple[Conte
     contents = {at: known[stamp] for at, stamp in enumerate(stamps) if stamp in known}
     changed = [at for at in range(len(stamps)) if at not in contents]
 
-    rows, path = old, old_path
-    if changed or sorted(stamps) != sorted(stamp for _, _, stamp in old):
+    rows, path, withdrawn = old, old_path, {}
+    if (
+        changed
+        or _withdrawn(listing, contents, withdrawals)
+        or sorted(stamps) != sorted(stamp for _, _, stamp in old)
+    ):
         with (
             tempfile.TemporaryFile(dir=folder) as fresh,
             old_path.open("rb") if old else io.BytesIO() as kept,
         ):
             places: Places = {row[0]: (kept, at * _length(resize)) for at, row in enumerate(old)}
             contents |= _decode_into(fresh, places, listing, changed, resize)
+            withdrawn = _withdrawn(listing, contents, withdrawals)
+            contents = {at: content for at, content in contents.items() if at not in withdrawn}
             rows = sorted((*content, stamps[at]) for at, content in contents.items())
             path = _pixels_path(folder, rows, resize)
             if path != old_path:
@@ -52,7 +68,15 @@ def refresh_cache(folder: Path, listing: Listing, resize: Resize) -> tuple[Conte
         _delete_others(path)
 
     shape = (len(rows), resize.size, resize.size, 3)
-    return contents, np.memmap(path, np.uint8, "r", shape=shape) if rows else np.empty(shape)
+    pixels = np.memmap(path, np.uint8, "r", shape=shape) if rows else np.empty(shape)
+    return contents, withdrawn, pixels
+
+
+def _withdrawn(listing: Listing, contents: Contents, withdrawals: Withdrawals) -> Contents:
+    ids = withdrawals.image_ids(
+        (image, listing.entries[at].patient or patient) for at, (image, patient) in contents.items()
+    )
+    return {at: content for at, content in contents.items() if content[0] in ids}
 
 
 def _decode_into(
@@ -106,8 +130,7 @@ def _write_index(folder: Path, rows: list[Row]) -> None:
 
 def _pixels_path(folder: Path, rows: list[Row], resize: Resize) -> Path:
     ids = np.array([row[0] for row in rows], np.uint64)
-    kind = f"v{FORMAT}-{resize.size}-{resize.interpolation}"
-    return folder / f"{kind}-{fingerprint(ids.tobytes()):016x}.rgb"
+    return folder / f"{pixel_rule(resize)}-{fingerprint(ids.tobytes()):016x}.rgb"
 
 
 def _delete_others(pixels: Path) -> None:

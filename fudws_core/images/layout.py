@@ -24,6 +24,7 @@ def list_source(source: Path) -> Listing:
         listing = Listing(problems=[refused.at(source)])
     except OSError as error:
         listing = Listing(problems=[Kind.NO_ACCESS.at(source, error.strerror or "")])
+    listing.folder = source if source.is_dir() else source.parent
     if not listing.entries and not listing.problems:
         listing.problems.append(Kind.NO_IMAGES.at(source))
     return listing

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     split_given: bool = False
+    folder: Path = Path()  # where the entries' paths start
     decode: Decoder = field(default=lambda rows, resize: iter(()))
 
 

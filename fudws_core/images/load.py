@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from fudws_core.images.cache import refresh_cache
+from fudws_core.images.cache import pixel_rule, refresh_cache
 from fudws_core.images.layout import list_source
 from fudws_core.images.listing import Resize
 from fudws_core.images.problems import ImageProblems, Kind, Problem
 from fudws_core.images.shares import Share
 from fudws_core.images.split import settle_split
 from fudws_core.images.table import ImageTable, find_problems, tabulate
+from fudws_core.images.withdrawals import NO_WITHDRAWALS, Withdrawals
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Images:
     groups: np.ndarray  # uint64, equal for one patient's images and for exact duplicates
     held_out: np.ndarray  # bool
     split_given: bool
+    pixel_rule: str  # changes whenever the same files would give other pixels
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Scan:
     pixels: np.ndarray
     problems: list[Problem]
     cache: Path
+    pixel_rule: str
+    withdrawn: dict[str, int]  # the files that were left out as withdrawn, with their ids
 
     def split(self, seed: int) -> Images:
         """Raises the problems, if there are any."""
@@ -46,7 +50,9 @@ class Scan:
         with _locked(self.cache):
             held_out = settle_split(table, seed, self.cache / "split.npz")
         given = table.marked_test is not None
-        return Images(self.pixels, table.labels, table.ids, table.groups, held_out, given)
+        return Images(
+            self.pixels, table.labels, table.ids, table.groups, held_out, given, self.pixel_rule
+        )
 
 
 def load_images(
@@ -62,14 +68,21 @@ def load_images(
 
 
 def scan_images(
-    source: Path, cache: Path, classes: Sequence[str], resize: Resize, share: Share | None = None
+    source: Path,
+    cache: Path,
+    classes: Sequence[str],
+    resize: Resize,
+    share: Share | None = None,
+    withdrawals: Withdrawals = NO_WITHDRAWALS,
 ) -> Scan:
     def scan() -> Scan:
         listing = share.of(list_source(source)) if share else list_source(source)
         # Even with problems: removed images must leave, and decoded ones need not wait twice.
-        contents, pixels = refresh_cache(cache / "pixels", listing, resize)
+        contents, withdrawn, pixels = refresh_cache(cache / "pixels", listing, resize, withdrawals)
         table = tabulate(listing, contents, classes)
-        return Scan(table, pixels, find_problems(listing, table, classes), cache)
+        problems = find_problems(listing, table, classes)
+        left_out = {listing.entries[at].file: image for at, (image, _) in withdrawn.items()}
+        return Scan(table, pixels, problems, cache, pixel_rule(resize), left_out)
 
     with _locked(cache):
         try:

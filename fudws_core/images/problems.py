@@ -61,6 +61,10 @@ class Kind(Enum):
         "Restore it from a backup, or use the version of fudws that wrote it. "
         "Without it, an audit could take training images for held-out ones.",
     )
+    WITHDRAWAL_RECORD = (
+        "unreadable record of withdrawn patients",
+        "Restore it from a backup. Without it, training would use their images again.",
+    )
 
     def __init__(self, summary: str, remedy: str) -> None:
         self.summary = summary

@@ -11,6 +11,7 @@ from fudws_core.images.load import Scan, scan_images
 from fudws_core.images.problems import Kind, Problem
 from fudws_core.images.shares import Share
 from fudws_core.images.split import read_record
+from fudws_core.images.withdrawals import Withdrawals
 from fudws_core.policy import SiloHome
 from fudws_core.protocol import Blueprint
 
@@ -22,7 +23,8 @@ def share_of(home: SiloHome) -> Share | None:
 
 def scan_silo(home: SiloHome, blueprint: Blueprint) -> Scan:
     resize = Resize(blueprint.image_size, blueprint.interpolation)
-    return scan_images(home.images, home.cache, blueprint.classes, resize, share_of(home))
+    share, withdrawals = share_of(home), Withdrawals.read(home.withdrawals)
+    return scan_images(home.images, home.cache, blueprint.classes, resize, share, withdrawals)
 
 
 @lru_cache(maxsize=1024)

@@ -1,0 +1,80 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fudws_core.errors import FudwsError
+from fudws_core.images.silo import scan_silo
+from fudws_core.images.withdrawn import withdraw_images, withdrawn_ids
+from fudws_core.policy import Policy, SiloHome
+from fudws_core.protocol import Blueprint
+
+BLUEPRINT = Blueprint(model="small-cnn", classes=["a", "b"], image_size=8, norm="group")
+
+
+def add(home, name, patient, seed, label="a"):
+    values = np.random.default_rng(seed).integers(0, 256, (8, 8, 3), np.uint8)
+    Image.fromarray(values).save(home.images / name)
+    with (home.images / "labels.csv").open("a") as table:
+        table.write(f"{name},{label},{patient}\n")
+
+
+def make_silo(folder, noise=0):
+    home = SiloHome.create(folder, Policy(images="images"))
+    home.images.mkdir()
+    (home.images / "labels.csv").write_text("file,label,patient\n")
+    for i in range(30):
+        add(home, f"{i}.png", f"MRN-{i // 2}", i + (noise if i < 2 else 0), "ab"[i % 2])
+    return home
+
+
+def load(home):
+    return scan_silo(home, BLUEPRINT).split(0)
+
+
+def test_the_rest_is_the_same_whatever_the_patient_held(tmp_path):
+    homes = make_silo(tmp_path / "real"), make_silo(tmp_path / "noise", noise=100)
+    before = load(homes[0])
+    load(homes[1])
+    assert [withdraw_images(home, BLUEPRINT, ["mrn-0"]) for home in homes] == [2, 2]
+    kept = ~np.isin(before.ids, withdrawn_ids(homes[0]))
+    assert kept.sum() == 28
+    for after in map(load, homes):
+        for field in ("pixels", "labels", "ids", "groups", "held_out"):
+            assert np.array_equal(getattr(after, field), getattr(before, field)[kept])
+
+
+def test_the_state_keeps_neither_pixels_nor_the_id(tmp_path):
+    home = make_silo(tmp_path)
+    load(home)
+    pixels = Image.open(home.images / "0.png").tobytes()
+
+    def stored():
+        return b"".join(path.read_bytes() for path in home.state.rglob("*") if path.is_file())
+
+    assert pixels in stored()
+    withdraw_images(home, BLUEPRINT, ["MRN-0"])
+    assert pixels not in stored()
+    assert b"mrn-0" not in stored().lower()
+
+
+def test_copies_and_later_images_stay_out(tmp_path):
+    home = make_silo(tmp_path)
+    assert withdraw_images(home, BLUEPRINT, ["MRN-0"], ["4.png", home.images / "6.png"]) == 4
+    add(home, "later.png", "MRN-0", 200)
+    add(home, "copy.png", "MRN-9", 4)
+    add(home, "new.png", "MRN-2", 201)
+    shutil.rmtree(home.pixels)
+    assert len(load(home).ids) == 27
+    assert withdraw_images(home, BLUEPRINT, ["MRN-0"], ["4.png"]) == 0
+
+
+@pytest.mark.parametrize(("patients", "files"), [(["MRN-99"], []), ([""], []), ([], ["no.png"])])
+def test_an_unknown_name_changes_nothing(tmp_path, patients, files):
+    home = make_silo(tmp_path)
+    with pytest.raises(FudwsError, match="nothing was withdrawn"):
+        withdraw_images(home, BLUEPRINT, ["MRN-0", *patients], files)
+    assert withdraw_images(home, BLUEPRINT, ["MRN-0"], dry_run=True) == 2
+    assert len(load(home).ids) == 30
+    assert not len(withdrawn_ids(home))
