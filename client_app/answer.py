@@ -7,7 +7,6 @@ from contextlib import suppress
 from client_app.inventory import refuse_leavers_images, take_inventory
 from client_app.state import Refused, SiloState
 from client_app.work import do_task
-from fudws_core.files import delete
 from fudws_core.images import ImageProblems
 from fudws_core.images.silo import scan_silo
 from fudws_core.methods.table import METHODS
@@ -37,7 +36,7 @@ def answer(
         with state.locked():
             state.log("request", era=task.era, jobs=[job.model_dump() for job in task.jobs])
             if state.home.withdrawn.exists():
-                delete(state.home.pixels)  # `fudws withdraw` may have been killed half-way
+                state.delete_copies()  # `fudws withdraw` may have been killed half-way
             state.refuse_if_withdrawn()
             state.follow(task)
             if not simulated:
@@ -47,6 +46,8 @@ def answer(
             refuse_leavers_images(task, scan)
             results, made = do_task(state, task, scan.split(task.settings.seed), blobs)
             state.refuse_if_withdrawn()
+            if any(job.parcel for job in task.jobs):
+                inventory = take_inventory(state.home, task, scan)  # it holds other models now
             reply = Reply(era=task.era, notices=state.notices_beyond(task), results=results)
             updates = made
     except Refused as refused:

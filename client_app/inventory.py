@@ -2,19 +2,23 @@
 
 import numpy as np
 
+from client_app.parcels import parcel_files
+from client_app.solo_record import usable_solo_model
 from client_app.state import Refused
-from client_app.trained import archive_file, count_gone, read_ids, set_archived
+from client_app.trained import archive_file, count_gone, read_ids, set_archived, shaping_ids
 from fudws_core.images import ImageProblems
 from fudws_core.images.load import Scan
 from fudws_core.images.silo import images_in_common, recorded_ids
+from fudws_core.images.withdrawn import withdrawn_ids
 from fudws_core.policy import SiloHome
 from fudws_core.protocol import Instruction, Inventory
 
 
 def take_inventory(home: SiloHome, task: Instruction, scan: Scan) -> Inventory:
     present, archived = scan.table.ids, read_ids(archive_file(home))
+    withdrawn = np.union1d(withdrawn_ids(home), np.fromiter(scan.withdrawn.values(), np.uint64))
     # An image that comes back and goes again needs a new declaration. A leaver's can have none.
-    void = np.concatenate([present, *map(recorded_ids, task.simulated_leavers.values())])
+    void = np.concatenate([present, withdrawn, *map(recorded_ids, task.simulated_leavers.values())])
     if len(archived) and np.isin(archived, void).any():
         set_archived(home, np.setdiff1d(archived, void))
     gone = {lineage: count_gone(home, lineage, present) for lineage in task.lineages}
@@ -22,6 +26,13 @@ def take_inventory(home: SiloHome, task: Instruction, scan: Scan) -> Inventory:
         removed={lineage: counts[0] for lineage, counts in gone.items()},
         archived={lineage: counts[1] for lineage, counts in gone.items()},
         classes=None if scan.problems else np.unique(scan.table.labels).tolist(),
+        withdrawn_from=[
+            lineage
+            for lineage, (removed, _) in gone.items()
+            if removed and np.isin(withdrawn, shaping_ids(home, lineage)).any()
+        ],
+        models=sorted(parcel_files(home)),
+        solo=usable_solo_model(home, present, scan.table.labels, scan.pixel_rule),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from client_app.store import FEATURES, ModelStore
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, delete_abandoned, write_atomically
 from fudws_core.policy import SiloHome
@@ -73,6 +74,7 @@ class SiloState:
                 self.home.state / "trained",
                 self.home.cache,
                 self.home.models,
+                self.home.solo,
             )
             for path in own.glob(".*.partial")
         )
@@ -93,8 +95,14 @@ class SiloState:
         if not self.home.withdrawn.exists():
             write_atomically(self.home.withdrawn, datetime.now(UTC).isoformat().encode())
         with self.locked():
-            delete(self.home.pixels)
+            self.delete_copies()
         self.log("withdrawal")
+
+    def delete_copies(self) -> None:
+        """A withdrawn silo has no more use for its decoded images, features or solo model."""
+        delete(self.home.pixels)
+        delete(self.home.solo)
+        ModelStore(self.home).discard(FEATURES)
 
     def log(self, event: str, **facts: Any) -> None:
         line = {"time": datetime.now(UTC).isoformat(), "event": event, **facts}

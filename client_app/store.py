@@ -1,12 +1,12 @@
 """The models that a silo keeps. Each declares which global models it descends from."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from fudws_core.files import write_atomically
 from fudws_core.policy import SiloHome
 
-LAST_GLOBAL = "last-global"
+LAST_GLOBAL, FEATURES = "last-global", "features"
 # No model has this number, so the coordinator assumes that every silo shaped the file.
 UNDECLARED = -1
 
@@ -26,13 +26,16 @@ class ModelStore:
         )
         return model.read_bytes()
 
-    def write(self, key: str, blob: bytes) -> None:
+    def write(self, key: str, blob: bytes, durable: bool = True) -> None:
         write_atomically(self.folder / f"{key}.parents", json.dumps(sorted(self.parents)).encode())
-        write_atomically(self.folder / f"{key}.safetensors", blob)
+        write_atomically(self.folder / f"{key}.safetensors", blob, durable)
 
     def keep_local_model(self, key: str, blob: bytes, last_committed: str | None) -> None:
         """The round may yet be discarded, so the last committed round's model stays too."""
         self.write(key, blob)
-        for path in self.folder.glob("local-*"):
-            if path.stem not in (key, last_committed):
+        self.discard("local-", but=(key, last_committed))
+
+    def discard(self, prefix: str, but: Collection[str | None] = ()) -> None:
+        for path in self.folder.glob(f"{prefix}*"):
+            if path.stem not in but:
                 path.unlink()

@@ -17,6 +17,11 @@ def read_ids(path: Path) -> np.ndarray:
     return np.frombuffer(path.read_bytes() if path.exists() else b"", dtype="<u8")
 
 
+def add_ids(path: Path, ids: np.ndarray) -> None:
+    if not np.isin(ids, known := read_ids(path)).all():
+        write_atomically(path, np.union1d(known, ids).astype("<u8").tobytes())
+
+
 def trained_ids(home: SiloHome, lineage: int) -> np.ndarray:
     return read_ids(records(home, lineage)[0])
 
@@ -36,8 +41,26 @@ def record_training(
     home: SiloHome, lineage: int, training: np.ndarray, held_out: np.ndarray
 ) -> None:
     for path, ids in zip(records(home, lineage), (training, held_out), strict=True):
-        if not np.isin(ids, known := read_ids(path)).all():
-            write_atomically(path, np.union1d(known, ids).astype("<u8").tobytes())
+        add_ids(path, ids)
+
+
+def consulted_file(home: SiloHome, lineage: int) -> Path:
+    """Held-out images that settled something about these models, such as their calibration."""
+    return home.state / "trained" / f"{lineage}.consulted"
+
+
+def record_consulted(home: SiloHome, lineage: int, ids: np.ndarray) -> None:
+    add_ids(consulted_file(home, lineage), ids)
+
+
+def shaping_ids(home: SiloHome, lineage: int) -> np.ndarray:
+    """Every image that these models depend on."""
+    return np.union1d(trained_ids(home, lineage), read_ids(consulted_file(home, lineage)))
+
+
+def ever_shaping_ids(home: SiloHome) -> np.ndarray:
+    consulted = map(read_ids, (home.state / "trained").glob("*.consulted"))
+    return np.unique(np.concatenate([ever_trained_ids(home), *consulted]))
 
 
 def archive_file(home: SiloHome) -> Path:
@@ -51,6 +74,6 @@ def set_archived(home: SiloHome, ids: np.ndarray) -> None:
 
 def count_gone(home: SiloHome, lineage: int, present: np.ndarray) -> tuple[int, int]:
     """Of the images that these models learned from: how many are withdrawn, how many archived."""
-    gone = np.setdiff1d(trained_ids(home, lineage), present)
+    gone = np.setdiff1d(shaping_ids(home, lineage), present)
     archived = int(np.isin(gone, read_ids(archive_file(home))).sum())
     return len(gone) - archived, archived

@@ -1,105 +1,117 @@
 """Do the jobs of one task on the silo's own images."""
 
-import math
 import time
 import zlib
 from collections.abc import Mapping
 from contextlib import nullcontext
-from functools import lru_cache
 
 import numpy as np
 import torch
-from torch import nn
 
+from client_app.head import head_job
+from client_app.jobs import Workbench
+from client_app.solo import solo_job
 from client_app.state import SiloState
-from client_app.store import LAST_GLOBAL, ModelStore
+from client_app.store import ModelStore
 from client_app.trained import ids_at_training, record_training
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.hardware import default_threads, keep_freed_memory
 from fudws_core.images import Images
 from fudws_core.methods.federaser import keep_history
 from fudws_core.methods.table import find_method
-from fudws_core.models.build import build_model
 from fudws_core.models.norm import estimate_statistics
-from fudws_core.protocol import Blueprint, Instruction, Membership, Result, Scores
+from fudws_core.patches import compress
+from fudws_core.policy import SiloHome
+from fudws_core.protocol import Instruction, Membership, Result, Scores
 from fudws_core.site import Site
 from fudws_core.training.batches import Subset
 from fudws_core.training.loop import outputs_of, train
-from fudws_core.training.recipe import Recipe, choose_device
-from fudws_core.weights import difference, halve, pack, unpack, weights_of
-
-
-@lru_cache(maxsize=1)
-def shared_model(blueprint_json: str, device: torch.device) -> nn.Module:
-    """Every job overwrites all its weights, so nothing passes from one to the next."""
-    model = build_model(Blueprint.model_validate_json(blueprint_json))
-    return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+from fudws_core.training.recipe import choose_device
+from fudws_core.weights import difference, halve, pack, weights_of
 
 
 def do_task(
     state: SiloState, task: Instruction, images: Images, blobs: Mapping[str, bytes]
 ) -> tuple[list[Result], dict[str, bytes]]:
-    blueprint, settings = task.blueprint, task.settings
+    if not task.jobs:
+        return [], {}
     keep_freed_memory()
-    device = choose_device(settings)
-    torch.set_num_threads(settings.threads or default_threads())
+    device = choose_device(task.settings)
+    torch.set_num_threads(task.settings.threads or default_threads())
     torch.backends.cudnn.deterministic = True
     everything = Subset(images, np.arange(len(images.labels)), device, state.refuse_if_withdrawn)
     results, updates = [], {}
     for index, job in enumerate(task.jobs):
-        store = ModelStore(state.home, job.parents)
-        site = Site(
-            job=job,
-            recipe=Recipe(settings, blueprint, shared_model(blueprint.model_dump_json(), device)),
-            received={role: unpack(blobs[key]) for role, key in job.models.items()},
-            training=everything.where(~images.held_out),
-            held_out=everything.where(images.held_out),
-            store=store,
-            erasures=len(task.notices),
-            is_leaver=task.is_leaver,
-        )
-        site.load(site.received["model"])
-        torch.manual_seed(zlib.crc32(f"{settings.seed}/{task.silo}/{job.number}".encode()))
-        # `fudws verify` needs the last model from before the silo left.
-        if job.attempt is None and job.lineage == task.lineage and not task.simulated_home:
-            store.write(LAST_GLOBAL, blobs[job.models["model"]])
-        if job.action == "train":
-            result, updates[str(index)] = train_job(state, store, site)
-        else:
-            result = evaluate_job(state, site)
-        read = sorted(store.parents.difference(job.parents))
-        results.append(result.model_copy(update={"parents": read}))
+        bench = Workbench(state.home, task, job, everything, blobs)
+        started, by_the_clock = time.process_time(), time.monotonic()
+        result, update = JOBS[job.subject](bench)
+        if update:
+            updates[str(index)] = update
+        account = {
+            "parents": sorted(bench.store.parents.difference(job.parents)),
+            "seconds": result.seconds or time.process_time() - started,
+            "elapsed": time.monotonic() - by_the_clock,
+        }
+        results.append(result.model_copy(update=account))
     return results, updates
 
 
-def train_job(state: SiloState, store: ModelStore, site: Site) -> tuple[Result, bytes]:
+def model_job(bench: Workbench) -> tuple[Result, bytes | None]:
+    job = bench.job
+    site = Site(
+        job=job,
+        recipe=bench.recipe,
+        received={role: bench.received(role) for role in job.models},
+        training=bench.training,
+        held_out=bench.held_out,
+        store=bench.store,
+        erasures=len(bench.task.notices),
+        is_leaver=bench.task.is_leaver,
+    )
+    site.load(site.received["model"])
+    bench.seed(job.number)
+    if bench.is_on_the_current_model:
+        bench.keep_for_verification(bench.blobs[job.models["model"]])
+    if job.action == "train":
+        return train_job(bench.home, bench.store, site)
+    return evaluate_job(bench.home, site), None
+
+
+JOBS = {"model": model_job, "solo": solo_job, "head": head_job}
+
+
+def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, bytes]:
     job = site.job
     # Scoring the model as received saves the round a second message.
-    scores = evaluate(state, site) if job.options.get("score", True) else None
-    record_training(state.home, job.lineage, site.training.ids, site.held_out.ids)
+    scores = evaluate(home, site) if job.options.get("score", True) else None
+    record_training(home, job.lineage, site.training.ids, site.held_out.ids)
     started = time.process_time()
     if job.method is None:
         train(site.recipe, site.training, site.recipe.rate(job.number))
     else:
         run_silo_step(site, job.method)
     seconds = time.process_time() - started
-    weights = weights_of(site.model)
+    update = weights = weights_of(site.model)
     if job.keep_as:
         store.keep_local_model(job.keep_as, pack(weights), last_committed=job.local)
         if site.settings.keep_history:
             keep_history(site, weights)
-    update = halve(difference(weights, site.received["model"])) if job.half else weights
+    if job.half or job.parcel:
+        update = (halve if job.half else compress)(difference(weights, site.received["model"]))
     images = len(site.training)
-    weight = images if job.weighting == "images" else math.sqrt(images)
     result = Result(
-        images=images, weight=weight, seconds=seconds, scores=scores, measures=site.measures
+        images=images,
+        weight=job.weight_of(images),
+        seconds=seconds,
+        scores=scores,
+        measures=site.measures,
     )
     return result, pack(update)
 
 
-def evaluate_job(state: SiloState, site: Site) -> Result:
+def evaluate_job(home: SiloHome, site: Site) -> Result:
     started = time.process_time()
-    scores = evaluate(state, site)
+    scores = evaluate(home, site)
     if site.job.method:
         run_silo_step(site, site.job.method)
     seconds = time.process_time() - started
@@ -113,7 +125,7 @@ def run_silo_step(site: Site, method: str) -> None:
     step(site)
 
 
-def evaluate(state: SiloState, site: Site) -> Scores | None:
+def evaluate(home: SiloHome, site: Site) -> Scores | None:
     if not len(site.held_out):
         return None
     own_statistics = site.recipe.blueprint.norm == "per-silo"
@@ -122,7 +134,7 @@ def evaluate(state: SiloState, site: Site) -> Scores | None:
     # Progress may be rough. Figures that go on record are of the model as it is exported.
     with site.recipe.autocast() if site.job.action == "train" else nullcontext():
         logits = outputs_of(site.model, site.held_out)
-    probes = probe_test(state, site, logits) if site.job.probes else None
+    probes = probe_test(home, site, logits) if site.job.probes else None
     if own_statistics:
         site.load(site.received["model"])
     return site.recipe.task.scores(logits, site.held_out.labels).model_copy(
@@ -130,12 +142,12 @@ def evaluate(state: SiloState, site: Site) -> Scores | None:
     )
 
 
-def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> Membership | None:
+def probe_test(home: SiloHome, site: Site, held_out_logits: torch.Tensor) -> Membership | None:
     job = site.job
     # A split by date or scanner differs from the training images whatever the model remembers.
     if site.held_out.source.split_given and not site.settings.given_split_is_random:
         return None
-    testable = testable_ids(state, site)
+    testable = testable_ids(home, site)
     probes = site.probes.where(np.isin(site.probes.ids, testable))
     others = site.held_out.where(as_old := np.isin(site.held_out.ids, testable))
     if not len(probes) or not len(others):
@@ -154,14 +166,14 @@ def probe_test(state: SiloState, site: Site, held_out_logits: torch.Tensor) -> M
     return test.measure(values.numpy(), before["margins"].numpy()) if before else None
 
 
-def testable_ids(state: SiloState, site: Site) -> np.ndarray:
+def testable_ids(home: SiloHome, site: Site) -> np.ndarray:
     """The images that were here while the old model trained, fixed at the attempt's first test.
 
     A newer probe would pass for forgotten, and newer held-out images may be of another kind.
     """
     if site.job.attempt and (kept := site.recall("testable")):
         return kept["ids"].numpy()
-    ids = ids_at_training(state.home, site.job.lineage)
+    ids = ids_at_training(home, site.job.lineage)
     if site.job.attempt and site.job.probes == "before":
         site.remember("testable", {"ids": torch.tensor(ids)})
     return ids

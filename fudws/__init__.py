@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fudws.api.images import predict as predict
     from fudws.api.training import prepare as prepare
     from fudws.api.training import train as train
+    from fudws.api.withdrawing import withdraw_images as withdraw_images
     from fudws.api.workspaces import export as export
     from fudws.api.workspaces import init as init
     from fudws.api.workspaces import status as status
@@ -30,6 +31,7 @@ _MODULES = {
     "fudws.api.forgetting": ("forget", "plan"),
     "fudws.api.images": ("check", "predict"),
     "fudws.api.training": ("prepare", "train"),
+    "fudws.api.withdrawing": ("withdraw_images",),
     "fudws.api.workspaces": ("export", "init", "status", "write_report"),
     "fudws_core.errors": ("FudwsError",),
     "server_app.workspace.plan": ("Plan",),

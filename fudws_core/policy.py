@@ -55,6 +55,8 @@ class SiloHome:
         self.cache = self.state / "cache"
         self.pixels = self.cache / "pixels"
         self.models = self.state / "models"
+        # What no other silo has shaped, and so outlives their erasures.
+        self.solo = self.state / "solo"
         self.log = self.state / "log.jsonl"
         self.lock = self.state / "lock"
         self.withdrawn = self.state / "withdrawn"
@@ -68,7 +70,7 @@ class SiloHome:
         self.key = folder / "silo.key"
         self.public_key = folder / "silo.pub"
         self.ca = folder / "ca.crt"
-        for own in (self.cache, self.models):
+        for own in (self.cache, self.models, self.solo):
             if self.images.resolve().is_relative_to(own.resolve()):
                 raise FudwsError(
                     f"The images lie in {own}, which fudws empties. Move them, and correct "

@@ -1,5 +1,6 @@
 """Everything that passes between the coordinator and a silo, besides the weights themselves."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -14,6 +15,7 @@ Count = Annotated[int, Field(ge=0, le=10**9)]
 Weighting = Literal["images", "root of images"]
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
+ModelHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Record(BaseModel):
@@ -53,10 +55,22 @@ class Notice(Record):
     seal: str
 
 
+class Parcel(Record):
+    """A model that the silo keeps, so that later messages need not carry it."""
+
+    hash: ModelHash
+    # The message holds a patch to this model, which the silo has. Without one it holds the whole.
+    base: ModelHash | None = None
+
+
 class Job(Record):
     """One piece of work on one model."""
 
     action: Literal["train", "evaluate"]
+    # The global model, the silo's solo model, or the head of the model that is sent as "body".
+    subject: Literal["model", "solo", "head"] = "model"
+    # With a head, its layer's name.
+    head: str = ""
     # Role -> name of an array in the message. The job works on "model".
     models: dict[str, str] = {}
     # Their numbers in the ledger. Whatever the silo stores in this job descends from them.
@@ -70,11 +84,20 @@ class Job(Record):
     number: int = 0
     # The model came in 16 bits, and the reply is a 16-bit difference from it.
     half: bool = False
+    # How the body came, or else the model. A trained model is then returned as a patch.
+    parcel: Parcel | None = None
     # The silo's last local model, and where to keep the one that this job makes.
     local: Key | None = None
     keep_as: Key | None = None
     attempt: Key | None = None
     probes: Literal["before", "after"] | None = None
+
+    def weight_of(self, images: int) -> float:
+        return images if self.weighting == "images" else math.sqrt(images)
+
+    @property
+    def parcel_role(self) -> str:
+        return "body" if self.subject == "head" else "model"
 
 
 class Instruction(Record):
@@ -88,6 +111,7 @@ class Instruction(Record):
     notices: list[Notice]
     # The ids of the other requests that the ledger knows.
     pending: list[str]
+    origin: ModelHash
     # The current model's lineage, and that of every stored model.
     lineage: int
     lineages: list[int] = []
@@ -124,6 +148,8 @@ class Result(Record):
     images: Count
     # Of processor time, which other work on the machine does not inflate.
     seconds: float = Field(ge=0)
+    # By the clock, for estimates of a wait.
+    elapsed: float = Field(default=0, ge=0)
     # Its factor in the average of a training job.
     weight: float = Field(default=0, ge=0, le=10**9)
     # Further models behind it: the parents of what it read from the silo's store.
@@ -131,6 +157,14 @@ class Result(Record):
     scores: Scores | None = None
     # Lists come only from steps that a deployed silo refuses.
     measures: dict[str, float | list[float]] = {}
+
+
+class SoloModel(Record):
+    """What a silo says of its solo model."""
+
+    # Names the origin and the settings that it was trained with.
+    recipe: str = Field(max_length=64)
+    rounds: Count
 
 
 class Inventory(Record):
@@ -141,6 +175,11 @@ class Inventory(Record):
     archived: dict[int, Count]
     # Positions in the class list of those that it has images of. Unknown while it has problems.
     classes: list[Count] | None
+    # The lineages that still hold images which a patient has withdrawn.
+    withdrawn_from: list[int] = []
+    # The parcels that it has kept.
+    models: list[ModelHash] = []
+    solo: SoloModel | None = None
 
 
 Refusal = Literal[

@@ -88,7 +88,7 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 FIXED_AT_INIT = (
     *("model", "pretrained", "weights", "image_size", "interpolation", "mean", "std", "norm"),
-    *("seed", "silos_per_domain"),
+    *("frozen_backbone", "seed", "silos_per_domain"),
 )
 
 
@@ -125,11 +125,16 @@ class Settings(Options):
 
     model: str = setting(
         "small-cnn",
-        "Fixed at init. small-cnn, digit-cnn, vgg16, resnet18, resnet50, vit, any timm name, or "
-        "module:factory.",
+        "Fixed at init. small-cnn, digit-cnn, vgg16, resnet18, resnet50, vit, dinov2, any timm "
+        "name, or module:factory.",
     )
     pretrained: bool = setting(False, "Fixed at init. Start from the model's public weights.")
-    weights: str = setting("", "Fixed at init. Start from this .safetensors file.")
+    weights: str = setting("", "Fixed at init. Start from this .safetensors file or model folder.")
+    frozen_backbone: bool = setting(
+        False,
+        "Fixed at init. Train only the last layer of a pretrained model. Silos keep their images' "
+        "features, and only that layer travels.",
+    )
     trained_by: Literal["", "none"] = setting(
         "",
         'With `weights`, or a factory that loads its own: "none" declares that no image of any '
@@ -195,6 +200,9 @@ class Settings(Options):
     half_traffic: bool = setting(True, "Ordinary rounds travel in 16 bits. Surgery never does.")
     threads: int = setting(0, "CPU threads for each silo; 0 is all that it is allowed.", ge=0)
 
+    keep_solo_models: bool = setting(
+        True, "`train` has each silo prepare the solo model that makes an exact erasure quick."
+    )
     keep_standbys: bool = setting(False, "`train` keeps every domain's standby model current.")
     probe_share: float = setting(
         0.2, "Share of the training images that test a surgery.", ge=0.1, le=0.5
@@ -208,7 +216,8 @@ class Settings(Options):
     )
     recovery_epochs: float = setting(
         0.0,
-        "fudws: passes over the images after surgery; 0 is 8, or 1 to 4 if pretrained.",
+        "Passes over the images after merging solo models, or after surgery; 0 suits it to the "
+        "model.",
         ge=0,
     )
     recovery_rounds: int = setting(5, "Other methods: rounds of recovery.", ge=1)

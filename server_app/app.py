@@ -87,8 +87,13 @@ def dispatch(
     match config.operation:
         case "demo":
             operations.train(strategy, None)
-            submit(workspace, names or [demo.LEAVER], **choices)
-            operations.forget(strategy)
+            for method in [config.method] if config.method else demo.METHODS:
+                # Surgery that fails its test ends in retraining, which leaves nothing to do.
+                if all(
+                    erasure.verdict != "exact" for erasure in workspace.history.erasures.values()
+                ):
+                    submit(workspace, names or [demo.LEAVER], **choices | {"method": method})
+                    operations.forget(strategy)
         case "train":
             operations.train(strategy, config.rounds)
         case "evaluate":
@@ -96,7 +101,7 @@ def dispatch(
         case "forget":
             operations.forget(strategy)
         case "prepare":
-            operations.prepare(strategy, names)
+            operations.prepare(strategy, names, config.solo_only)
         case "contact":
             operations.contact(strategy, wait=0)
         case "export":

@@ -15,6 +15,8 @@ from server_app.workspace.enrolment import as_npz
 
 CLASSES = [str(digit) for digit in range(10)]
 LEAVER = "photo-blend"
+# Surgery first: once the model is rebuilt exactly, there is nothing left to cut out.
+METHODS = ("fudws", "solo")
 ROUNDS = 15
 SIZE = 28
 ABOUT = {

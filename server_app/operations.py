@@ -8,6 +8,8 @@ from server_app.rounds.aggregation import NoQuorum
 from server_app.rounds.assignments import evaluation, ordinary_round, standby_rounds
 from server_app.rounds.attempt import carry_out_requests
 from server_app.rounds.conversation import Interrupted
+from server_app.rounds.head import agree_on_head, score
+from server_app.rounds.solo import prepare_solo_models
 from server_app.strategy import UnlearningStrategy
 from server_app.workspace import events
 from server_app.workspace.erasure import erase_at_once
@@ -32,11 +34,10 @@ def requests_first(strategy: UnlearningStrategy, work: Callable[[], None]) -> No
 
 
 def evaluate(strategy: UnlearningStrategy) -> None:
-    """Its probe test lets `forget` say beforehand whether surgery could be tested."""
     history = strategy.history
     if not history.remaining:
         raise FudwsError("No silo remains in this federation. Add one with `fudws silo add`.")
-    strategy.run_round([evaluation(MAIN, history.current, history.remaining, probes="before")])
+    score(strategy, history.current)
 
 
 def forget(strategy: UnlearningStrategy) -> None:
@@ -49,23 +50,38 @@ def train(strategy: UnlearningStrategy, rounds: int | None) -> None:
     if target > history.current.rounds:
         workspace.record(events.Planned(rounds=target))
 
-    def work() -> None:
+    def fit_head() -> None:
+        """From the origin each time, which takes in every silo and image that has come since."""
+        if rounds != 0 and history.remaining:
+            agree_on_head(strategy, MAIN, history.origin, "head")
+        evaluate(strategy)
+
+    def train_rounds() -> None:
         standbys = history.domains_of(history.remaining) if settings.keep_standbys else []
         while history.remaining and history.current.rounds < target:
             main = ordinary_round(workspace, settings, MAIN, history.current, history.remaining)
             others = standby_rounds(workspace, settings, standbys, history.current.rounds + 1)
             strategy.run_round([main, *others])
         evaluate(strategy)
+        # `--rounds 0` is the way to finish an erasure, and must not keep anyone waiting.
+        if settings.keep_solo_models and rounds != 0 and history.current.rounds > 1:
+            prepare_solo_models(strategy)
         for name in standbys:
             with suppress(NoQuorum):  # the standby lags, and `status` says so
                 update_standbys(strategy, [name])
 
+    requests_first(strategy, fit_head if history.has_frozen_backbone else train_rounds)
+
+
+def prepare(strategy: UnlearningStrategy, names: Sequence[str], solo_only: bool = False) -> None:
+    chosen = standby_names(strategy.history, names, solo_only)
+
+    def work() -> None:
+        if not names:
+            prepare_solo_models(strategy)
+        update_standbys(strategy, chosen)
+
     requests_first(strategy, work)
-
-
-def prepare(strategy: UnlearningStrategy, names: Sequence[str]) -> None:
-    chosen = standby_names(strategy.history, names)
-    requests_first(strategy, lambda: update_standbys(strategy, chosen))
 
 
 def update_standbys(strategy: UnlearningStrategy, names: Sequence[str]) -> None:

@@ -45,6 +45,7 @@ class RunConfig(Options):
     accept_unverified: bool = False
     allow_missing: bool = False
     keep_classes: bool = False
+    solo_only: bool = False
     rounds: int | None = Field(None, ge=0)
 
     @field_validator("workspace", "data", "out")

@@ -6,6 +6,7 @@ because Flower pays a request for each array. `start` runs plain FedAvg on them.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -16,11 +17,13 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fudws_core.audit.verdict import pooled_accuracy
+from fudws_core.patches import apply_patch, compressed_layout
 from fudws_core.protocol import Job
 from fudws_core.weights import Weights, halve, pack, unpack
-from server_app.rounds.aggregation import NoQuorum, aggregate, check_attendance
+from server_app.rounds.aggregation import NoQuorum, aggregate, check_attendance, checked, mean_patch
 from server_app.rounds.assignments import Assignment, evaluation, ordinary_round
 from server_app.rounds.conversation import Conversation
+from server_app.rounds.parcels import Parcels
 from server_app.rounds.replies import Answer, Spool
 from server_app.workspace import Workspace, events
 from server_app.workspace.progress import progress_at
@@ -43,6 +46,7 @@ class UnlearningStrategy(Strategy):
         self.grid, self.workspace, self.history = grid, workspace, workspace.history
         self.settings = workspace.settings_for(operation)
         self.silos = Conversation(grid, workspace, self.settings)
+        self.parcels = Parcels(workspace)
         # Of the round in flight.
         self._next: Sequence[Assignment] = []
         self._assignments: Sequence[Assignment] = []
@@ -69,11 +73,8 @@ class UnlearningStrategy(Strategy):
         arrays = ArrayRecord()
         with closing(Spool(self.workspace.folder)) as spool:
             self._steps = dict(self._read(replies, spool))
-            for index, step in self._steps.items():
-                key = array_key("model", index)
-                start = unpack(self._arrays[key].data)
-                weights = aggregate(self._assignments[index], start, step, partial(spool.get, key))
-                arrays[key] = as_array(pack(weights))
+            for index in self._steps:
+                arrays[array_key("model", index)] = as_array(pack(self._average(index, spool)))
         return arrays, self._metrics()
 
     def configure_evaluate(
@@ -92,67 +93,96 @@ class UnlearningStrategy(Strategy):
 
     def run_round(self, assignments: Sequence[Assignment]) -> list[int]:
         """Send, wait, commit. Returns the ledger's number for each step committed."""
-        workspace, job, arrays = self.workspace, assignments[0].job, ArrayRecord()
+        arrays = ArrayRecord()
         for index, assignment in enumerate(assignments):
             for role, model in assignment.models.items():
-                arrays[array_key(role, index)] = as_array(workspace.load(model))
+                arrays[array_key(role, index)] = as_array(self.workspace.load(model))
+        models, steps = self.exchange(assignments, arrays)
+        if assignments[0].job.action == "train":
+            return self.commit([self._store(index, models) for index in steps])
+        return self.commit([events.Evaluated(**dict(step)) for step in steps.values()])
+
+    def exchange(
+        self, assignments: Sequence[Assignment], arrays: ArrayRecord
+    ) -> tuple[ArrayRecord, dict[int, events.Step]]:
+        """Send and wait. Returns the averages, and who did what for each assignment."""
+        job, self._next = assignments[0].job, assignments
         configure = self.configure_train if job.action == "train" else self.configure_evaluate
-        self._next = assignments
         messages = list(configure(job.number, arrays, ConfigRecord(), self.grid))
         replies = self.silos.roster.exchange(messages, self.settings.round_deadline)
-        made: list[events.Round | events.Evaluated]
         if job.action == "train":
-            models, _ = self.aggregate_train(job.number, replies)
-            made = [self._store(index, models) for index in self._steps]
-        else:
-            self.aggregate_evaluate(job.number, replies)
-            made = [events.Evaluated(**dict(step)) for step in self._steps.values()]
+            return self.aggregate_train(job.number, replies)[0], self._steps
+        self.aggregate_evaluate(job.number, replies)
+        return ArrayRecord(), self._steps
+
+    def commit(self, steps: Sequence[events.Event]) -> list[int]:
         self.silos.look_for_requests()
-        numbers = [workspace.record(step) for step in made]
+        numbers = [self.workspace.record(step) for step in steps]
         for number in numbers:
-            log.info("%s", progress_at(workspace, number))
-        workspace.finish_deletions()
+            log.info("%s", progress_at(self.workspace, number))
+        self.workspace.finish_deletions()
         return numbers
 
     def _broadcast(self, assignments: Sequence[Assignment], arrays: ArrayRecord) -> list[Message]:
-        self._assignments, self._arrays, self._next = assignments, arrays, []
-        self._outgoing, self._sent = ArrayRecord(), dict[str, Weights]()
-        jobs: dict[str, list[Job]] = {}
+        self._assignments, self._next = assignments, []
+        self._starts = {key: unpack(array.data) for key, array in arrays.items()}
+        self._layouts, self._patches = dict(self._starts), dict[int, Weights]()
+        self._outgoing: dict[str, dict[str, Array]] = defaultdict(dict)
+        jobs: dict[str, list[Job]] = defaultdict(list)
         for index, assignment in enumerate(assignments):
-            keys, half = (
-                {role: array_key(role, index) for role in assignment.models},
-                assignment.job.half,
-            )
-            for key in keys.values():
-                self._sent[key] = (
-                    halve(unpack(arrays[key].data)) if half else unpack(arrays[key].data)
-                )
-                self._outgoing[key] = as_array(pack(self._sent[key])) if half else arrays[key]
+            job, keys = assignment.job, {role: array_key(role, index) for role in assignment.models}
+            shared = {key: arrays[key] for key in keys.values()}
+            if job.half:
+                self._layouts |= {key: halve(self._starts[key]) for key in shared}
+                shared = {key: as_array(pack(self._layouts[key])) for key in shared}
+            elif assignment.returns_patches:
+                self._layouts |= {key: compressed_layout(self._starts[key]) for key in shared}
             parents = [model.number for model in assignment.models.values()]
             for silo in assignment.silos:
-                own = {
-                    "models": keys,
-                    "parents": parents,
-                    "local": self.history.local_keys.get(silo),
-                }
-                jobs.setdefault(silo, []).append(assignment.job.model_copy(update=own))
+                own: dict[str, object] = {"models": keys, "parents": parents}
+                self._outgoing[silo].update(shared)
+                if assignment.as_parcel:
+                    key = keys[job.parcel_role] = array_key(job.parcel_role, index)
+                    held = self.silos.held.get(silo, [])
+                    own["parcel"], blob = self.parcels.wrap(assignment.model, held)
+                    self._outgoing[silo][key] = as_array(blob)
+                else:
+                    own["local"] = self.history.local_keys.get(silo)
+                jobs[silo].append(job.model_copy(update=own))
+        self._jobs = jobs
         return self.silos.messages(assignments[0].job.action, jobs, self._outgoing)
+
+    def _average(self, index: int, spool: Spool) -> Weights:
+        assignment, step, key = (
+            self._assignments[index],
+            self._steps[index],
+            array_key("model", index),
+        )
+        start, reply_of = self._starts[key], partial(spool.get, key)
+        if not assignment.returns_patches:
+            return aggregate(assignment, start, step, reply_of)
+        previous = assignment.previous and unpack(self.workspace.load(assignment.previous))
+        patch = self._patches[index] = mean_patch(
+            start, step, reply_of, assignment.momentum, previous
+        )
+        return checked(apply_patch(start, patch), like=start)
 
     def _read(self, replies: Iterable[Message], spool: Spool) -> Iterator[tuple[int, events.Step]]:
         """Who did what for each assignment that enough silos answered."""
-        answers = self.silos.answers(replies, self._sent, spool)
+        answers = self.silos.answers(replies, self._layouts, spool)
         for index, assignment in enumerate(self._assignments):
-            keys, parts, missing = [array_key(role, index) for role in assignment.models], {}, {}
+            parts, missing = {}, {}
             for silo in sorted(assignment.silos):
                 answer = answers.get(silo, Answer(None, "is offline"))
                 if answer.problem or not answer.reply:
                     missing[silo] = str(answer.problem)
                     continue
                 earlier_jobs = sum(silo in other.silos for other in self._assignments[:index])
+                keys = self._jobs[silo][earlier_jobs].models
                 parts[silo] = events.Part(
                     **dict(answer.reply.results[earlier_jobs]),
-                    received=sum(len(self._outgoing[key].data) for key in keys),
-                    sent=spool.size(keys[0], silo),
+                    received=sum(len(self._outgoing[silo][key].data) for key in keys.values()),
+                    sent=spool.size(keys["model"], silo),
                 )
             parent = assignment.model.number
             step = events.Step(track=assignment.track, parent=parent, silos=parts, missing=missing)
@@ -175,9 +205,12 @@ class UnlearningStrategy(Strategy):
             [*read_at_silos, *(m.number for m in assignment.send.values())]
         )
         others = (behind | assignment.also_shaped_by) - assignment.model.silos - step.silos.keys()
+        digest = self.workspace.store(arrays[array_key("model", index)].data)
+        if index in self._patches:
+            self.parcels.remember(digest, assignment.model, self._patches[index])
         return events.Round(
             **dict(step),
-            hash=self.workspace.store(arrays[array_key("model", index)].data),
+            hash=digest,
             lineage=assignment.job.lineage,
             method=assignment.job.method,
             also_shaped_by=sorted(others),

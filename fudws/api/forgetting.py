@@ -8,6 +8,7 @@ from typing import TypedDict, Unpack
 from fudws.api import local_silos, runs
 from fudws.api.errors import our_errors
 from fudws.api.events import LedgerNews, Listener, Remark, ignore
+from fudws.api.workspaces import up_to_date
 from fudws_core.errors import FudwsError
 from server_app.workspace import Busy, Workspace, events
 from server_app.workspace.erasure import erase_at_once
@@ -62,7 +63,8 @@ def forget(
 ) -> Status:
     """Take these domains or silos out of the model, and delete every model that holds them.
 
-    With no names and `method="retrain"`, it takes out the images that silos have removed.
+    With no names it takes out the images that silos have withdrawn or removed, and finishes
+    whatever is pending.
     """
     names = [names] if isinstance(names, str) else names
     opened = Workspace(workspace)
@@ -71,7 +73,10 @@ def forget(
             Remark("That erasure was stopped before it had deleted the old models. Finishing it.")
         )
         return read_status(local_silos.finish_deletions(opened, patience=5))
-    preview = local_silos.recount(local_silos.finish_deletions(Workspace(workspace)))
+    if not names and opened.deployed and not unfinished(opened):
+        with suppress(Busy), opened.commanding():
+            runs.run(LedgerNews(opened, on_event), "contact")
+    preview = up_to_date(workspace)
     if not confirm(plan_in(preview, names, choices)):
         raise FudwsError("Nothing was changed. To go ahead without being asked, add --yes.")
     opened.refresh()

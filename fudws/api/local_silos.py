@@ -45,6 +45,7 @@ def recount(workspace: Workspace) -> Workspace:
             if inventory := inventory_of(workspace, silo, patience=0, strict=False):
                 for change in changed_counts(workspace.history, silo, inventory):
                     workspace.history.count_gone(change)
+                workspace.newer_solo_models[silo] = inventory.solo
                 if inventory.classes is not None:
                     workspace.newer_holdings[silo] = codes_at(workspace, inventory.classes)
     return workspace

@@ -23,7 +23,8 @@ def train(
     opened = Workspace(workspace)
     with opened.commanding():
         done, schedule = opened.history.current.rounds, opened.read_settings().rounds
-        if rounds is None and opened.history.target_rounds(schedule, None) == done:
+        finished = opened.history.target_rounds(schedule, None) == done
+        if rounds is None and finished and not opened.history.has_frozen_backbone:
             on_event(
                 Remark(f"The schedule is finished at round {done}. To go on, give --rounds N.")
             )
@@ -33,20 +34,29 @@ def train(
 
 @our_errors()
 def prepare(
-    workspace: str | Path, names: str | Sequence[str] = (), *, on_event: Listener = ignore
+    workspace: str | Path,
+    names: str | Sequence[str] = (),
+    *,
+    solo_only: bool = False,
+    on_event: Listener = ignore,
 ) -> Status:
-    """Train a standby model without each of these domains or silos, or else without each domain."""
+    """Train a standby model without each of these domains or silos.
+
+    With no names: first any solo model that a silo lacks, then a standby for each domain.
+    """
+    names = [names] if isinstance(names, str) else names
     opened = Workspace(workspace)
     with opened.commanding():
-        chosen = standby_names(opened.history, [names] if isinstance(names, str) else names)
-        costs = [standby_cost(opened, name) for name in chosen]
-        on_event(
-            Remark(
-                f"Standbys for {', '.join(chosen)} take {sum(c.rounds for c in costs)} more "
-                f"rounds, about {sum(c.silo_seconds for c in costs):,.0f} s of silo compute and "
-                f"{len(chosen) * opened.model_bytes / 1e6:,.1f} MB of storage. Ctrl-C stops the "
-                "work, and this command resumes it."
+        if chosen := standby_names(opened.history, names, solo_only):
+            costs = [standby_cost(opened, opened.read_settings(), name) for name in chosen]
+            on_event(
+                Remark(
+                    f"Standbys for {', '.join(chosen)} take {sum(c.rounds for c in costs)} more "
+                    f"rounds, about {sum(c.silo_seconds for c in costs):,.0f} s of silo compute "
+                    f"and {len(chosen) * opened.model_bytes / 1e6:,.1f} MB of storage. Ctrl-C "
+                    "stops the work, and this command resumes it."
+                )
             )
-        )
-        runs.run(LedgerNews(opened, on_event), "prepare", names=join_names(chosen))
+        news = LedgerNews(opened, on_event)
+        runs.run(news, "prepare", names=join_names(names), solo_only=solo_only)
     return read_status(opened)

@@ -14,7 +14,7 @@ def demo(
         Path | None, Argument(metavar="[WORKSPACE]", help="Default: fudws-demo.")
     ] = None,
 ) -> None:
-    """Train on four built-in digit domains, forget one, and show before and after."""
+    """Train on four built-in digit domains, forget one by FU-DWS surgery, and then exactly."""
     from fudws.api.events import LedgerNews
     from fudws.api.runs import run
     from fudws.cli.progress import showing_progress
@@ -23,7 +23,11 @@ def demo(
     for name, about in ABOUT.items():
         say(f"{name}: {about}")
     workspace = create_demo(folder, {})
-    say(f"Training in {workspace.folder}, then forgetting {LEAVER}.", "bold")
+    say(
+        f"Training in {workspace.folder}. Then forgetting {LEAVER} in two ways: by FU-DWS surgery, "
+        "which needs nothing prepared, and exactly, from solo models, which is the default.",
+        "bold",
+    )
     with showing_progress(workspace.folder) as show, workspace.commanding():
         run(LedgerNews(workspace, show), "demo", names=LEAVER)
 

@@ -22,10 +22,17 @@ def init(
     ] = None,
     model: Annotated[
         str | None,
-        Option(help="small-cnn, digit-cnn, vgg16, resnet18, vit, a timm name or module:factory."),
+        Option(
+            help="small-cnn, digit-cnn, vgg16, resnet18, vit, dinov2, a timm name or module:factory."
+        ),
     ] = None,
     pretrained: Annotated[bool, Option("--pretrained", help="Start from public weights.")] = False,
-    weights: Annotated[Path | None, Option(help="Start from this .safetensors file.")] = None,
+    weights: Annotated[
+        Path | None, Option(help="Start from this .safetensors file, or a model's folder.")
+    ] = None,
+    frozen_backbone: Annotated[
+        bool, Option("--frozen-backbone", help="Train only a pretrained model's last layer.")
+    ] = False,
     trained_by: Annotated[
         str | None,
         Option(metavar="none", help="Declare that no silo's images trained the starting weights."),
@@ -52,6 +59,7 @@ def init(
         model=model,
         pretrained=pretrained or None,
         weights=weights,
+        frozen_backbone=frozen_backbone or None,
         trained_by=trained_by,
         mean=mean,
         std=std,

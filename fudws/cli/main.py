@@ -20,11 +20,12 @@ from fudws.cli.forget import forget, retrain
 from fudws.cli.init import init
 from fudws.cli.predict import predict
 from fudws.cli.report import check_report, report
-from fudws.cli.silo import approve, archive, doctor, keygen, run, withdraw
+from fudws.cli.silo import approve, archive, doctor, keygen, run
 from fudws.cli.status import status
 from fudws.cli.terminal import messages
 from fudws.cli.train import prepare, train
 from fudws.cli.verify import verify
+from fudws.cli.withdraw import withdraw
 from fudws.runtime.flower.offline import QUIET_ENVIRONMENT
 from fudws_core.errors import FudwsError
 

@@ -13,10 +13,11 @@ from fudws.api.events import Event, Listener, Remark
 from fudws.cli.terminal import messages
 from fudws.cli.views import show_erasures_since
 from server_app.workspace import Workspace
+from server_app.workspace.progress import Progress
 
 
 @contextmanager
-def showing_progress(folder: Path) -> Iterator[Listener]:
+def showing_progress(folder: Path, with_results: bool = True) -> Iterator[Listener]:
     workspace, live = Workspace(folder), Live(console=messages, transient=True)
     history = workspace.history
     known = (
@@ -26,7 +27,8 @@ def showing_progress(folder: Path) -> Iterator[Listener]:
     def show(event: Event) -> None:
         if isinstance(event, Remark):
             return messages.print(event.text, style="yellow", soft_wrap=True)
-        if event.missing or (event.round and event.accuracy and not messages.is_terminal):
+        is_news = event.accuracy if event.round else event.step != Progress.step
+        if event.missing or (is_news and not messages.is_terminal):
             messages.print(str(event), soft_wrap=True)
         if messages.is_terminal:
             bar = ProgressBar(event.rounds, event.round or 0, width=60)
@@ -39,4 +41,5 @@ def showing_progress(folder: Path) -> Iterator[Listener]:
         yield show
     finally:
         live.stop()
-    show_erasures_since(workspace, known)
+    if with_results:
+        show_erasures_since(workspace, known)

@@ -1,4 +1,4 @@
-"""`fudws silo keygen`, `approve`, `archive`, `doctor` and `run`, and `fudws withdraw`."""
+"""`fudws silo keygen`, `approve`, `archive`, `doctor` and `run`."""
 
 import json
 import os
@@ -62,15 +62,17 @@ def archive(
     import numpy as np
 
     from client_app.state import SiloState
-    from client_app.trained import ever_trained_ids, set_archived
+    from client_app.trained import ever_shaping_ids, set_archived
     from fudws_core.images.silo import scan_silo
+    from fudws_core.images.withdrawn import withdrawn_ids
     from fudws_core.policy import SiloHome
 
     state = SiloState(home := SiloHome(folder))
     if home.withdrawn.exists() or (blueprint := state.memory.blueprint) is None:
         raise FudwsError(f"The silo in {folder} has withdrawn or never trained. Check --silo.")
     with state.locked():
-        gone = np.setdiff1d(ever_trained_ids(home), scan_silo(home, blueprint).table.ids)
+        gone = np.setdiff1d(ever_shaping_ids(home), scan_silo(home, blueprint).table.ids)
+        gone = np.setdiff1d(gone, withdrawn_ids(home))
     if not undo and len(gone) and sys.stdin.isatty() and not yes:
         typer.confirm(
             f"{len(gone):,} images are gone. May every one stay in the model?", abort=True
@@ -138,20 +140,3 @@ def run(
 
         show_log()
         supervise(home, route, stay)
-
-
-def withdraw(folder: SiloFolder = Path(), yes: Yes = False) -> None:
-    """Stop all use of this silo's images now, and ask to be forgotten."""
-    from client_app.state import SiloState
-    from fudws_core.policy import SiloHome
-
-    home = SiloHome(folder)
-    if sys.stdin.isatty() and not yes:
-        typer.confirm("Leave the federation for good?", abort=True)
-    SiloState(home).withdraw()
-    say("Withdrawn. No task will read this silo's images again, and its image cache is deleted.")
-    say(
-        "The model has NOT forgotten them yet. The coordinator takes this as a request at its next "
-        "contact, so leave the silo running until the operator confirms the erasure.",
-        "yellow",
-    )

@@ -28,11 +28,14 @@ def prepare(
     names: Annotated[
         list[str] | None, Argument(metavar="[NAME]...", help="Default: every domain.")
     ] = None,
+    solo_only: Annotated[
+        bool, Option("--solo-only", help="Train the solo models that silos lack, and no standby.")
+    ] = False,
 ) -> None:
-    """Train standby models now, so that forgetting is instant and exact later."""
+    """Train solo models, which make an exact erasure quick, and standbys, which make it instant."""
     from fudws.cli.progress import showing_progress
     from fudws.cli.views import show_status
 
     with showing_progress(folder) as show:
-        status = fudws.prepare(folder, names or [], on_event=show)
+        status = fudws.prepare(folder, names or [], solo_only=solo_only, on_event=show)
     show_status(status)

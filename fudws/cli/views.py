@@ -38,7 +38,7 @@ def show_status(status: Status) -> None:
     for name in status.pending:
         say(
             f"NOT yet forgotten: {name or 'removed images'}. Unless a command is running, finish "
-            "with `fudws train WORKSPACE --rounds 0`.",
+            "with `fudws forget WORKSPACE`.",
             "bold red",
         )
     show_leftovers(status)
@@ -49,13 +49,19 @@ def show_status(status: Status) -> None:
         for standby in status.standbys
     ]
     say(f"Standbys: {', '.join(covered) or 'none'}")
+    if lacking := status.without_solo_model:
+        say(
+            f"No solo model is ready at {', '.join(lacking)}, so an erasure would wait for that. "
+            "`fudws prepare WORKSPACE --solo-only` trains them now.",
+            "yellow",
+        )
 
 
 def show_leftovers(status: Status) -> None:
     for silo, count in status.vanished_images.items():
         say(
             f"{count} images have left silo {silo} and remain in the model, so it cannot be "
-            "exported. `fudws retrain` trains it again without them.",
+            "exported. `fudws forget WORKSPACE` rebuilds it without them.",
             "yellow",
         )
     for silo, count in status.archived_images.items():
@@ -73,7 +79,8 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
         for name in sorted({*before, *after})
     ]
     show_table("Held-out accuracy", ["Domain", "Before", "balanced", "After", "balanced"], rows)
-    say("A leaver has no figure after, because it is never sent another model.", "dim")
+    if any(notice.silos for notice in erasure.notices):
+        say("A leaver has no figure after, because it is never sent another model.", "dim")
     if erasure.verdict != "exact" and erasure.looks:
         look = erasure.looks[-1]
         if look.before and look.after:
@@ -91,6 +98,8 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
     if not names:
         if not erasure.removed_images:
             say("The model was trained again, but no silo reported a removed image.", "bold yellow")
+        else:
+            say(f"Method {erasure.method}, verdict exact: the model was built without them.")
         return
     say(
         f"Erased {names}: method {erasure.method}, verdict {erasure.verdict}.",

@@ -13,6 +13,8 @@ class RunCost(Record):
     seconds: float = 0
     rounds: float = 0
     bytes: float = 0
+    # Not summed: the seconds that a deployment would take, by `accounts.wait_for`.
+    wait: float = 0
 
 
 class Point(Record):

@@ -13,7 +13,7 @@ EXTRAS: tuple[Extra, ...] = get_args(Extra)
 BUILT_IN = [*METHODS, *NEED_THE_LEAVER]
 # The method that all others are judged against.
 RETRAIN = "retrain"
-DEFAULT_METHODS = ["fudws", "fudws-paper", "finetune"]
+DEFAULT_METHODS = ["solo", "fudws", "fudws-paper", "finetune"]
 
 
 def sweep(name: str, changes: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -85,6 +85,11 @@ class Study(Options):
         """Everything that can be told without reading the data."""
         if RETRAIN in self.variants:
             raise FudwsError(f"'{RETRAIN}' is the reference. Give the variant another name.")
+        if self.settings.frozen_backbone:
+            raise FudwsError(
+                "With a frozen backbone every erasure fits the last layer again, so there are no "
+                "methods to compare. Leave out frozen-backbone."
+            )
         for name, changes in self.variants.items():
             if [] in changes.values():
                 raise FudwsError(f"Variant '{name}' sweeps an empty list. Give it some values.")

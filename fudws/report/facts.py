@@ -73,6 +73,8 @@ class Work(Record):
     missing: list[Absence]
     cost: Cost
     standbys: list[StandbyFacts]
+    # Of the silos' compute, spent on solo models before the work began.
+    solo_seconds: float
 
 
 class Estimate(Record):

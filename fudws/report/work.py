@@ -45,6 +45,8 @@ def work_until(timeline: Timeline, end: int) -> Work:
     begun = attempts[0][0].number if attempts else end
     steps = [step for _, step in select(timeline.entries[begun:end], events.Step)]
 
+    prepared = select(timeline.entries[start:begun], events.Prepared)
+
     standbys: dict[str, list[events.Step]] = {}
     for _, step in select(entries, events.Step):
         if step.track.startswith(STANDBY):
@@ -65,6 +67,7 @@ def work_until(timeline: Timeline, end: int) -> Work:
             for (silo, reason), count in sorted(absences.items())
         ],
         cost=cost_of(steps),
+        solo_seconds=cost_of([step for _, step in prepared]).silo_seconds,
         standbys=[
             StandbyFacts(
                 name=track.removeprefix(STANDBY),

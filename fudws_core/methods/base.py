@@ -57,6 +57,10 @@ class Federation(Protocol):
     leavers: list[str]
     accept_unverified: bool
 
+    @property
+    def has_head(self) -> bool:
+        """Whether the network ends in a plain Linear layer, which `fit_head` needs."""
+
     def train(self, model: ModelVersion) -> ModelVersion:
         """The ordinary round that follows `model`, on the remaining silos."""
 
@@ -73,6 +77,24 @@ class Federation(Protocol):
 
         `combine` replaces the average, for a method that needs each silo's reply by itself.
         """
+
+    def merge_solo_models(self) -> ModelVersion:
+        """The mean of the remaining silos' solo models. A silo that has none trains it first."""
+
+    def patch_round(
+        self,
+        model: ModelVersion,
+        options: Mapping[str, float],
+        previous: ModelVersion | None = None,
+        momentum: float = 0,
+    ) -> ModelVersion:
+        """As `round`, but only 4-bit changes travel. Silos count by the root of their images.
+
+        The coordinator adds `momentum` times the step that led from `previous` to `model`.
+        """
+
+    def fit_head(self, model: ModelVersion) -> tuple[ModelVersion, BySilo]:
+        """The model with a calibrated head that the silos have agreed on, and its scores."""
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         """Change the weights at the coordinator."""

@@ -1,4 +1,4 @@
-"""The default: prune and trim toward the origin, test on probes, recover. See docs/method.md."""
+"""FU-DWS surgery: prune and trim toward the origin, test on probes, recover. See docs/method.md."""
 
 import math
 

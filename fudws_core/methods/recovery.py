@@ -1,4 +1,4 @@
-"""The default's recovery: short rounds, server momentum, and a rate that falls to nothing."""
+"""Recovery: short rounds, server momentum, and a rate that falls to nothing."""
 
 import math
 from collections.abc import Mapping
@@ -76,9 +76,10 @@ def short_round(site: Site, images: Subset, trainable: ChannelMask | None = None
             with recipe.autocast():
                 stiff = stiff_directions(site.model, calibration_batch(images, 192)[0])
             site.remember("stiff", stiff)
-    epoch, part = divmod(number, ROUNDS_AN_EPOCH)
+    parts = int(site.options.get("rounds_an_epoch", ROUNDS_AN_EPOCH))
+    epoch, part = divmod(number, parts)
     order = np.random.default_rng([site.settings.seed, epoch]).permutation(len(images))
-    size = math.ceil(len(images) / ROUNDS_AN_EPOCH)
+    size = math.ceil(len(images) / parts)
     share = images.where(order.take(range(part * size, (part + 1) * size), mode="wrap"))
     rate = recipe.base_rate * (RATE_PRETRAINED if pretrained else RATE_FROM_SCRATCH)
     adjust = partial(precondition, site.model, stiff)

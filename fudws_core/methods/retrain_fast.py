@@ -1,4 +1,4 @@
-"""Retrain with the default's head fit and recovery, so that costs compare fairly. Exact."""
+"""Retrain with surgery's head fit and recovery, so that costs compare fairly. Exact."""
 
 from fudws_core.methods.base import Federation, Method, Outcome
 from fudws_core.methods.recovery import Recovery, calibration_batch, short_round

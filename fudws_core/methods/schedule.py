@@ -1,9 +1,21 @@
-"""How long surgery's recovery is. Apart from the method, so that a plan need not import torch."""
+"""How long each part of an erasure is. Apart from the methods, so that a plan needs no torch."""
+
+import hashlib
+from dataclasses import dataclass
 
 from fudws_core.settings import Settings
 
+# Surgery's recovery.
 ROUNDS_AN_EPOCH = 8
 EPOCHS_FROM_SCRATCH, EPOCHS_PRETRAINED = [8.0], [1.0, 3.0]
+
+# A solo model has one round for this many of the federation's.
+SOLO_EVERY_FROM_SCRATCH, SOLO_EVERY_PRETRAINED = 3, 6
+SOLO_SETTINGS = {
+    *("local_epochs", "batch_size", "optimizer", "learning_rate", "momentum"),
+    *("weight_decay", "clip_norm", "augment", "class_weights"),
+}
+HEAD_EXCHANGES, FROZEN_HEAD_EXCHANGES = 6, 12
 
 
 def recovery_epochs(settings: Settings, pretrained: bool) -> list[float]:
@@ -12,5 +24,40 @@ def recovery_epochs(settings: Settings, pretrained: bool) -> list[float]:
     return [settings.recovery_epochs] if settings.recovery_epochs else usual
 
 
-def short_rounds(epochs: float) -> int:
-    return max(3, round(epochs * ROUNDS_AN_EPOCH))
+def short_rounds(epochs: float, rounds_an_epoch: int = ROUNDS_AN_EPOCH) -> int:
+    return max(3, round(epochs * rounds_an_epoch))
+
+
+def solo_schedule(settings: Settings, pretrained: bool) -> int:
+    """The rounds over which a solo model's learning rate falls."""
+    every = SOLO_EVERY_PRETRAINED if pretrained else SOLO_EVERY_FROM_SCRATCH
+    return max(1, settings.rounds // every)
+
+
+def solo_rounds(settings: Settings, pretrained: bool, trained_rounds: int) -> int:
+    """Solo models run ahead of their share, but never past half of the federation's rounds."""
+    return min(solo_schedule(settings, pretrained), max(1, trained_rounds // 2))
+
+
+def solo_recipe(settings: Settings, origin: str) -> str:
+    """A solo model with another of these is trained again."""
+    grounds = origin + settings.model_dump_json(include=SOLO_SETTINGS)
+    return hashlib.sha256(grounds.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class MergeRecovery:
+    """The short rounds that follow a merge of solo models."""
+
+    epochs: float
+    rounds_an_epoch: int
+
+    @property
+    def rounds(self) -> int:
+        return short_rounds(self.epochs, self.rounds_an_epoch)
+
+
+def merge_recovery(settings: Settings, pretrained: bool, trained_rounds: int) -> MergeRecovery:
+    trained_epochs = trained_rounds * settings.local_epochs
+    share = 1 / 10 if pretrained else 1 / 5
+    return MergeRecovery(settings.recovery_epochs or max(1, share * trained_epochs), 3)

@@ -5,6 +5,7 @@ from fudws_core.importing import import_object
 from fudws_core.methods.base import Method
 
 METHODS = {
+    "solo": "fudws_core.methods.solo:METHOD",
     "fudws": "fudws_core.methods.fudws:METHOD",
     "standby": "fudws_core.methods.standby:METHOD",
     "retrain": "fudws_core.methods.retrain:METHOD",
@@ -16,6 +17,8 @@ METHODS = {
     "federaser": "fudws_core.methods.federaser:METHOD",
     "not": "fudws_core.methods.negation:METHOD",
 }
+# These build a model anew, so they take out any leaver and any removed image.
+REBUILDING = ("solo", "retrain")
 # `fudws compare` has these too. They are not in the app bundle that hospitals approve.
 NEED_THE_LEAVER = ("increase-loss", "class-pruning", "fedsalun", "fedosd")
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fudws_core.errors import FudwsError
 from fudws_core.importing import import_object
 from fudws_core.models.cnn import digit_cnn, small_cnn
+from fudws_core.models.dinov2 import DINOV2
 from fudws_core.models.norm import use_group_norm
 from fudws_core.protocol import Blueprint
 
@@ -23,6 +24,7 @@ TIMM_ALIASES = {
     "resnet-18": "resnet18",
     "resnet-50": "resnet50",
     "vit": "vit_tiny_patch16_224.augreg_in21k_ft_in1k",
+    **{name: network for name, (_, network) in DINOV2.items()},
 }
 
 
@@ -44,7 +46,7 @@ def timm_name(name: str) -> str:
         hint = "".join(f"Did you mean '{near}'? " for near in get_close_matches(name, known, n=1))
         raise FudwsError(
             f"There is no model '{name}'. {hint}Give small-cnn, digit-cnn, vgg16, resnet18, "
-            "resnet50, vit, another timm name, or module:factory."
+            "resnet50, vit, dinov2, another timm name, or module:factory."
         )
     return full_name
 

@@ -12,11 +12,14 @@ from fudws_core.exported import CARD
 from fudws_core.models.build import (
     BUILT_IN,
     bare_network,
+    build_model,
     is_timm_model,
     is_user_model,
     prepare,
     timm_name,
 )
+from fudws_core.models.dinov2 import DINOV2, USUAL_SIZE, is_published_dinov2, with_timm_names
+from fudws_core.models.head import MOST_FEATURES, linear_head
 from fudws_core.models.norm import batch_norms
 from fudws_core.protocol import Blueprint
 from fudws_core.settings import Settings
@@ -24,6 +27,8 @@ from fudws_core.surgery.layers import Layer, find_layers, observe
 from fudws_core.weights import Weights, weights_of
 
 SMALLEST_IMAGE = 8
+# As the hub names it.
+FILE_IN_FOLDER = "model.safetensors"
 # A buffer up to this size is taken for a constant, such as the mean of each colour.
 LARGEST_CONSTANT = 8
 
@@ -33,12 +38,15 @@ def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, We
     size = settings.image_size or own_image_size(settings.model)
     if size < SMALLEST_IMAGE:
         raise FudwsError(f"image-size must be at least {SMALLEST_IMAGE}, not {size}. Raise it.")
+    if settings.weights and Path(settings.weights).is_dir():
+        settings = settings.changed({"weights": str(Path(settings.weights, FILE_IN_FOLDER))})
     if settings.weights and not (
         settings.weights.endswith(".safetensors") and Path(settings.weights).is_file()
     ):
         raise FudwsError(
-            f"weights must name an existing .safetensors file, not {settings.weights}. Correct "
-            "the path, or save the weights with safetensors.torch.save_file."
+            f"weights must name an existing .safetensors file, or a folder with {FILE_IN_FOLDER}, "
+            f"not {settings.weights}. Correct the path, or save "
+            "the weights with safetensors.torch.save_file."
         )
     try:
         refuse_undeclared_weights(settings, len(classes))
@@ -56,7 +64,31 @@ def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, We
     return blueprint, weights_of(network)
 
 
+@torch.random.fork_rng(devices=[])
+def head_of(blueprint: Blueprint, origin: Weights) -> str:
+    network = build_model(blueprint)
+    network.load_state_dict(origin)
+    return linear_head(network, blueprint.image_size)
+
+
+def check_backbone(settings: Settings, blueprint: Blueprint, head: str) -> None:
+    if not settings.frozen_backbone:
+        return
+    if not (blueprint.pretrained or settings.trained_by):
+        raise FudwsError(
+            "A frozen backbone learns nothing, so it must be pretrained. Add --pretrained or "
+            "--weights, or leave out --frozen-backbone."
+        )
+    if not head:
+        raise FudwsError(
+            f"'{settings.model}' does not end in one Linear layer, with a bias and at most "
+            f"{MOST_FEATURES} inputs, so its backbone cannot be frozen. Choose another model."
+        )
+
+
 def own_image_size(name: str) -> int:
+    if name in DINOV2:
+        return USUAL_SIZE
     if not is_timm_model(name):
         return BUILT_IN[name][1] if name in BUILT_IN else 224
     import timm
@@ -109,9 +141,24 @@ def refuse_an_export(path: str) -> None:
             )
 
 
+def given_weights(settings: Settings) -> dict[str, Any] | None:
+    """What timm is to load in place of its own public weights, if anything."""
+    file = settings.weights
+    if settings.model in DINOV2 and settings.pretrained and not file:
+        from huggingface_hub import hf_hub_download
+
+        file = hf_hub_download(DINOV2[settings.model][0], FILE_IN_FOLDER)
+    if not file:
+        return None
+    weights = safetensors.torch.load_file(file)
+    if is_published_dinov2(weights):
+        weights = with_timm_names(weights)
+    return {"state_dict": weights, "custom_load": False}
+
+
 def starting_network(settings: Settings, num_classes: int, size: int) -> nn.Module:
     if is_timm_model(settings.model):
-        overlay = {"file": settings.weights, "custom_load": False} if settings.weights else None
+        overlay = given_weights(settings)
         pretrained = settings.pretrained or bool(settings.weights)
         return bare_network(
             settings.model, num_classes, size, pretrained=pretrained, pretrained_cfg_overlay=overlay

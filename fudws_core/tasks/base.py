@@ -16,6 +16,9 @@ class Task(Protocol):
     def loss(self, targets: Tensor, settings: Settings) -> Loss:
         """The training loss of a silo that has these targets."""
 
+    def importance(self, targets: Tensor, settings: Settings) -> Tensor:
+        """How much each sample counts in that loss."""
+
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
         """How good the outputs are."""
 

@@ -26,6 +26,10 @@ class Classification:
     def loss(self, targets: Tensor, settings: Settings) -> Loss:
         return partial(log_loss, weights=self.class_weights(targets, settings))
 
+    def importance(self, targets: Tensor, settings: Settings) -> Tensor:
+        weights = self.class_weights(targets, settings)
+        return torch.ones(len(targets)) if weights is None else weights[targets]
+
     @staticmethod
     def scores(outputs: Tensor, targets: Tensor) -> Scores:
         """Balanced accuracy is the mean recall of the classes that are present."""

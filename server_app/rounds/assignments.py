@@ -24,13 +24,24 @@ class Assignment:
     # Further models by role, such as "previous".
     send: Mapping[str, ModelVersion] = field(default_factory=dict)
     combine: Combine | None = None
+    # The silos keep the model, and only patches travel.
+    as_parcel: bool = False
+    # With patches, the coordinator adds this share of the step that led from `previous`.
+    momentum: float = 0
+    previous: ModelVersion | None = None
     needs_every_domain: bool = False
+    # The share of its silos that must answer, if not the setting's.
+    quorum: float | None = None
     # Silos that shaped whatever else the method has looked at. `combine` may add to them.
     also_shaped_by: set[str] = field(default_factory=set)
 
     @property
     def models(self) -> dict[str, ModelVersion]:
         return {"model": self.model, **self.send}
+
+    @property
+    def returns_patches(self) -> bool:
+        return self.as_parcel and self.job.subject != "head"
 
 
 def lineage_for(workspace: Workspace, track: str, model: ModelVersion) -> int:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from fudws_core.audit.verdict import BySilo
@@ -12,6 +13,8 @@ from fudws_core.protocol import Job, Result, Weighting
 from fudws_core.weights import Weights, pack, unpack
 from server_app.rounds.assignments import Assignment, evaluation, lineage_for, ordinary_round
 from server_app.rounds.conversation import Interrupted
+from server_app.rounds.head import agree_on_head, score, score_head
+from server_app.rounds.solo import merge_solo_models
 from server_app.strategy import UnlearningStrategy, log
 from server_app.workspace import events
 from server_app.workspace.erasure import begin, commit, erase_at_once
@@ -53,6 +56,24 @@ class Attempt:
         usual = ordinary_round(self.workspace, self.settings, self.track, model, self.remaining)
         return self.history.models[self._run(usual)]
 
+    @property
+    def has_head(self) -> bool:
+        return bool(self.workspace.head)
+
+    def _next_job(
+        self, model: ModelVersion, options: Mapping[str, float], weighting: Weighting
+    ) -> Job:
+        self._rounds += 1
+        return Job(
+            action="train",
+            lineage=lineage_for(self.workspace, self.track, model),
+            method=self.plan.method,
+            options=dict(options),
+            weighting=weighting,
+            number=METHOD_ROUNDS_FROM + self._rounds,
+            attempt=self.track,
+        )
+
     def round(
         self,
         model: ModelVersion,
@@ -62,27 +83,48 @@ class Attempt:
         combine: Combine | None = None,
         weighting: Weighting = "images",
     ) -> ModelVersion:
-        self._rounds += 1
-        job = Job(
-            action="train",
-            lineage=lineage_for(self.workspace, self.track, model),
-            method=self.plan.method,
-            options=dict(options or {}),
-            weighting=weighting,
-            number=METHOD_ROUNDS_FROM + self._rounds,
-            attempt=self.track,
-        )
         assignment = Assignment(
             self.track,
             model,
             silos or self.remaining,
-            job,
+            self._next_job(model, options or {}, weighting),
             send={role: other for role, other in (send or {}).items() if other},
             combine=combine,
             needs_every_domain=not all(request.allow_missing for request in self.plan.requests),
             also_shaped_by=self._seen,
         )
         return self.history.models[self._run(assignment)]
+
+    def merge_solo_models(self) -> ModelVersion:
+        merge = partial(merge_solo_models, self.strategy, self.track, self.plan.method, self._seen)
+        return self.history.models[self._once(merge)]
+
+    def patch_round(
+        self,
+        model: ModelVersion,
+        options: Mapping[str, float],
+        previous: ModelVersion | None = None,
+        momentum: float = 0,
+    ) -> ModelVersion:
+        assignment = Assignment(
+            self.track,
+            model,
+            self.remaining,
+            self._next_job(model, options, "root of images"),
+            as_parcel=True,
+            momentum=momentum,
+            previous=previous,
+            also_shaped_by=self._seen.union(previous.silos if previous else ()),
+        )
+        return self.history.models[self._run(assignment)]
+
+    def fit_head(self, model: ModelVersion) -> tuple[ModelVersion, BySilo]:
+        fit = partial(agree_on_head, self.strategy, self.track, model, self.plan.method, self._seen)
+        fitted = self.history.models[self._once(fit)]
+        self._once(
+            partial(score_head, self.strategy, self.track, fitted, model, attempt=self.track)
+        )
+        return fitted, self.history.scores[fitted.number]
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         def work() -> int:
@@ -143,9 +185,7 @@ def carry_out_requests(strategy: UnlearningStrategy) -> None:
         # The old model is about to go, and the report compares the two.
         for model in (history.current, outcome.model):
             if not history.scores[model.number]:
-                strategy.run_round(
-                    [evaluation(events.MAIN, model, history.remaining, probes="before")]
-                )
+                score(strategy, model)
         # Images were removed meanwhile, and removing them was the point. `begin` starts afresh.
         if not all(r.names for r in plan.requests) and history.removed_from(outcome.model):
             raise Interrupted

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 
-from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from fudws_core.errors import FudwsError
@@ -31,21 +31,23 @@ class Conversation:
         self.workspace, self.settings = workspace, settings
         self.roster = Roster(grid, workspace, settings.connect_wait, self.look_for_requests)
         self._sent: list[tuple[Message, Instruction]] = []
+        # Silo -> the hashes of the parcels that it has kept.
+        self.held: dict[str, list[str]] = {}
 
     def look_for_requests(self) -> None:
         if take_in(self.workspace):
             raise Interrupted
 
     def messages(
-        self, kind: str, jobs: Mapping[str, list[Job]], arrays: ArrayRecord
+        self, kind: str, jobs: Mapping[str, list[Job]], arrays: Mapping[str, Mapping[str, Array]]
     ) -> list[Message]:
-        """One for each of these silos that is online, with the arrays that its jobs name."""
+        """One for each of these silos that is online, with its arrays."""
         self._sent = []
         lifetime = self.settings.round_deadline if self.workspace.deployed else None
         for silo, node in self.roster.online().items():
             if silo in jobs:
                 instruction = instruction_for(self.workspace, self.settings, silo, jobs[silo])
-                models = {key: arrays[key] for job in jobs[silo] for key in job.models.values()}
+                models = dict(arrays.get(silo, {}))
                 task = ConfigRecord({"json": instruction.model_dump_json()})
                 content = RecordDict({"task": task, "models": ArrayRecord(models)})
                 self._sent.append((Message(content, node, kind, ttl=lifetime), instruction))
@@ -78,7 +80,7 @@ class Conversation:
         """
         silos = self.workspace.history.remaining
         self.roster.wait_for(silos, wait)
-        messages = self.messages("query", {silo: [] for silo in silos}, ArrayRecord())
+        messages = self.messages("query", {silo: [] for silo in silos}, {})
         replies = self.roster.exchange(messages, min(QUERY_DEADLINE, self.settings.round_deadline))
         with closing(Spool(self.workspace.folder)) as spool:
             answers = self.answers(replies, {}, spool)
@@ -96,5 +98,9 @@ class Conversation:
             take_up_lost_erasure(workspace, notice)
         if reply.era == workspace.era and silo in history.unconfirmed:
             workspace.record(events.Confirmed(erasure=history.last_erasure, silo=silo))
+        # After a failure, what the silo kept may be the cause.
+        self.held.pop(silo, None)
+        if reply.inventory and not reply.refusal:
+            self.held[silo] = reply.inventory.models
         if reply.inventory:
             record_inventory(workspace, silo, reply.inventory)

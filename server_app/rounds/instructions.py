@@ -23,6 +23,7 @@ def instruction_for(
         era=workspace.era,
         notices=history.notices,
         pending=sorted(history.known_requests - {notice.request for notice in history.notices}),
+        origin=history.origin.hash,
         lineage=history.current.lineage,
         lineages=history.lineages,
         jobs=list(jobs),

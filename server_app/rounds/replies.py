@@ -64,7 +64,7 @@ class Answer:
 def read_answer(
     message: Message, task: Instruction, sent: Mapping[str, Weights], spool: Spool
 ) -> Answer:
-    """`sent` holds the models of the task by array name. Sound updates go to `spool`."""
+    """`sent` has the layout of each update, by array name. Sound updates go to `spool`."""
     if message.has_error():
         code = message.error.code
         lost = f"was lost or crashed (Flower error {code})"

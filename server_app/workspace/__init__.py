@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.methods.base import ModelVersion
 from fudws_core.policy import SiloHome
-from fudws_core.protocol import Blueprint, read_json
+from fudws_core.protocol import Blueprint, SoloModel, read_json
 from fudws_core.settings import FIXED_AT_INIT, Settings, kebab
 from server_app.workspace import deletions, events
 from server_app.workspace.history import History
@@ -68,6 +69,8 @@ class Workspace:
         self.inbox = self.folder / "inbox"
         # Silo -> its classes, where a reader knows better than the last contact did.
         self.newer_holdings: dict[str, list[str]] = {}
+        # The same for their solo models.
+        self.newer_solo_models: dict[str, SoloModel | None] = {}
         # Both are written after the ledger, so they are read before it.
         head = self.read_head()
         stored = self.names_file.exists()
@@ -107,6 +110,16 @@ class Workspace:
                 raise FudwsError(f"{self.names_file} is missing or damaged. {RESTORE}")
             names = [self.class_names[code] for code in names]
         return created.blueprint.model_copy(update={"classes": names})
+
+    @cached_property
+    def head(self) -> str:
+        """The name of the network's last layer, or "" if it has no plain one."""
+        if (recorded := self.history.created.head) is not None:
+            return recorded
+        from fudws_core.models.origin import head_of
+        from fudws_core.weights import unpack
+
+        return head_of(self.blueprint, unpack(self.load(self.history.origin)))
 
     def save_class_names(self, names: dict[str, str]) -> None:
         write_atomically(self.names_file, json.dumps(names, ensure_ascii=False).encode())

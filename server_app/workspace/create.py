@@ -9,7 +9,7 @@ from pathlib import Path
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete_abandoned, scratch_folder, sync_folder, write_atomically
 from fudws_core.images import class_names, find_domains, merge_classes
-from fudws_core.models.origin import create_origin
+from fudws_core.models.origin import check_backbone, create_origin, head_of
 from fudws_core.settings import FIXED_AT_INIT, Settings
 from fudws_core.weights import pack
 from server_app.workspace import Workspace, events
@@ -32,6 +32,8 @@ def new_workspace(
             "or put each class's images in a folder of its own."
         )
     blueprint, origin = create_origin(settings, classes)
+    head = head_of(blueprint, origin)
+    check_backbone(settings, blueprint, head)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     # An existing folder may be a mount point, which cannot be replaced.
@@ -48,6 +50,7 @@ def new_workspace(
             origin=hashlib.sha256(blob).hexdigest(),
             fixed=settings.model_dump(include=set(FIXED_AT_INIT)),
             deployed=deployed,
+            head=head,
         )
         Ledger(draft / "ledger.jsonl").append(created)
         workspace = Workspace(draft)

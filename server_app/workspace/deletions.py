@@ -89,6 +89,6 @@ def clear_simulated_leaver(workspace: Workspace, silo: str) -> None:
         if share := share_of(home):
             share.retire()
         # The last is a copy that fudws made, and never a file of the user's.
-        for path in (home.pixels, home.models, folder / "images.npz"):
+        for path in (home.pixels, home.models, home.solo, folder / "images.npz"):
             delete(path)
         delete_abandoned(home.state.glob("fudws-verify-*"))

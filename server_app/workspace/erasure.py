@@ -15,7 +15,13 @@ from server_app.workspace.requests import check_origin_is_declared, inbox_lock, 
 from server_app.workspace.restoring import seal
 
 # These change no weights, so an attempt resumes when they do.
-PATIENCE_SETTINGS = {"round_deadline", "connect_wait", "quorum", "keep_standbys"}
+PATIENCE_SETTINGS = {
+    "round_deadline",
+    "connect_wait",
+    "quorum",
+    "keep_standbys",
+    "keep_solo_models",
+}
 CLASSES_UNKNOWN = (
     "A class that only the leaver had may still be in the model, because {} could not be asked "
     "about theirs. Once they answer, `fudws retrain` takes it out."

@@ -9,7 +9,7 @@ from fudws_core.audit.verdict import CandidateTest, Verdict
 from fudws_core.protocol import Blueprint, Notice, Record, Result
 
 FORMAT = 2
-MAIN = "main"
+MAIN, SOLO = "main", "solo"
 
 
 class Created(Record):
@@ -20,6 +20,8 @@ class Created(Record):
     origin: str
     fixed: dict[str, Any]
     deployed: bool
+    # The name of the network's last layer, or "" if it has no plain one. Format 1 does not say.
+    head: str | None = None
 
 
 class Declared(Record):
@@ -71,10 +73,18 @@ class Round(Step):
     method: str | None = None
     # Silos behind other models than its parent that went into it, at the coordinator or a silo.
     also_shaped_by: list[str] = []
+    # If only the head changed: in how many exchanges the silos agreed on it.
+    head_exchanges: int = 0
 
 
 class Evaluated(Step):
     kind: Literal["evaluated"] = "evaluated"
+
+
+class Prepared(Step):
+    """Silos trained their solo models, which stay with them."""
+
+    kind: Literal["prepared"] = "prepared"
 
 
 class Note(Record):
@@ -84,7 +94,7 @@ class Note(Record):
 
 
 class Request(Record):
-    """To forget `names`. Without names, to retrain without images that have left their silos."""
+    """To forget `names`. Without names, to forget images that have left their silos."""
 
     kind: Literal["request"] = "request"
     id: str
@@ -104,6 +114,8 @@ class Cost(Record):
     rounds: int
     silo_seconds: float
     traffic_bytes: int
+    # Only a plan estimates it.
+    wait_seconds: float | None = None
 
 
 class AttemptStarted(Record):
@@ -190,6 +202,7 @@ Event = Annotated[
     | Planned
     | Round
     | Evaluated
+    | Prepared
     | Note
     | Request
     | AttemptStarted

@@ -39,7 +39,7 @@ def check_holds_no_removed_image(workspace: Workspace) -> None:
         counts = ", ".join(f"{count} from {silo}" for silo, count in removed.items())
         raise FudwsError(
             f"The model still holds images that have been removed ({counts}), so it cannot be "
-            "exported. `fudws retrain WORKSPACE` trains it again without them. If they were only "
+            "exported. `fudws forget WORKSPACE` rebuilds it without them. If they were only "
             "archived, and not withdrawn, their silo can say so with `fudws silo archive`."
         )
 

@@ -111,6 +111,8 @@ class History:
     def _add_model(self, number: int, event: events.Round) -> None:
         parent = self.models[event.parent]
         rounds = parent.rounds + (event.method is None)
+        if event.head_exchanges and event.track == MAIN:  # all of a frozen backbone's training
+            rounds = max(self.planned_rounds, self.current.rounds)
         silos = parent.silos.union(event.silos, event.also_shaped_by)
         model = ModelVersion(number, event.hash, rounds, event.lineage, silos)
         self.models[number], self.hashes[model.hash] = model, number
@@ -151,6 +153,10 @@ class History:
     @property
     def current(self) -> ModelVersion:
         return self.tracks[MAIN][-1]
+
+    @property
+    def has_frozen_backbone(self) -> bool:
+        return bool(self.created.fixed.get("frozen_backbone"))
 
     @property
     def previous(self) -> ModelVersion | None:

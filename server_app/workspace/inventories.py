@@ -4,6 +4,8 @@ from fudws_core.protocol import Inventory
 from server_app.workspace import Workspace, events
 from server_app.workspace.classes import note_classes
 from server_app.workspace.history import History
+from server_app.workspace.requests import note_withdrawn_images
+from server_app.workspace.solo_models import note_solo_model
 
 
 def changed_counts(history: History, silo: str, inventory: Inventory) -> list[events.Vanished]:
@@ -21,5 +23,11 @@ def changed_counts(history: History, silo: str, inventory: Inventory) -> list[ev
 def record_inventory(workspace: Workspace, silo: str, inventory: Inventory) -> None:
     for change in changed_counts(workspace.history, silo, inventory):
         workspace.record(change)
+    history = workspace.history
+    if history.current.lineage in inventory.withdrawn_from and silo in history.removed_from(
+        history.current
+    ):
+        note_withdrawn_images(workspace)
     if inventory.classes is not None:
         note_classes(workspace, silo, inventory.classes)
+    note_solo_model(workspace, silo, inventory.solo)

@@ -8,17 +8,28 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from fudws_core.audit.verdict import Verdict, why_untestable
-from fudws_core.methods.schedule import ROUNDS_AN_EPOCH, recovery_epochs, short_rounds
 from fudws_core.methods.table import find_method
 from fudws_core.protocol import Record
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
 from server_app.workspace.classes import classes_to_keep
+from server_app.workspace.estimates import cost_of_merge, cost_of_rounds, cost_of_surgery
 from server_app.workspace.history import History
+from server_app.workspace.solo_models import rounds_lacking
 
 # The method of an erasure whose model never learned from the leavers, and so stays.
 UNTOUCHED = "none"
 RETRAINING = "The model is trained again from its starting point, without them. That is exact."
+NEW_HEAD = (
+    "The backbone never learned from any silo. The last layer is fitted again, without them. That "
+    "is exact."
+)
+MERGING = (
+    "The model is rebuilt, without them, from solo models: those that each remaining silo has "
+    "trained on its own images alone. That is exact. If it falls short on the silos' held-out "
+    "images, it is trained further, which takes longer."
+)
+FEW_ROUNDS = 2
 
 
 class Plan(Record):
@@ -42,57 +53,42 @@ class Plan(Record):
     ready_model: int | None = Field(exclude=True)
 
 
+def quickest_rebuild(history: History) -> str:
+    """A model of very few rounds, or a frozen backbone's head, is soonest trained again."""
+    return (
+        "retrain" if history.current.rounds <= FEW_ROUNDS or history.has_frozen_backbone else "solo"
+    )
+
+
 def choose_method(history: History, requests: Sequence[events.Request], leavers: set[str]) -> str:
     asked = {request.method for request in requests}
-    # The first erasure may have been exact, and a restored backup must not weaken it.
-    if asked != {"retrain"} and any(r.repeats or r.source == "restored" for r in requests):
-        asked = {"standby"}
     if not history.current.silos:
         return UNTOUCHED
-    # Retraining is the one method that satisfies every request.
-    if (
-        len(asked) > 1
-        or leavers.issuperset(history.remaining)
-        or not all(r.names for r in requests)
-    ):
+    if "retrain" in asked or leavers.issuperset(history.remaining):
         return "retrain"
-    standby = history.usable_standby(leavers)
-    if (method := asked.pop()) and (method != "standby" or standby):
+    rebuild = quickest_rebuild(history)
+    if "solo" in asked:
+        return "solo"
+    # Only a new model satisfies requests for different methods, and one for removed images.
+    if len(asked) > 1 or not all(request.names for request in requests):
+        return rebuild
+    # The first erasure may have been exact, and a restored backup must not weaken it.
+    restored = any(request.repeats or request.source == "restored" for request in requests)
+    method, standby = None if restored else asked.pop(), history.usable_standby(leavers)
+    if method and (method != "standby" or standby):
         return method
     if history.current.silos.isdisjoint(leavers):
         return UNTOUCHED
-    if standby:
-        return "standby"
-    return "retrain" if method or history.standby_without(leavers) else "fudws"
-
-
-def cost_of_rounds(workspace: Workspace, silos: Sequence[str], rounds: int) -> events.Cost:
-    """Of ordinary rounds, priced by each silo's latest."""
-    latest: dict[str, events.Part] = {}
-    for entry in workspace.ledger.entries:
-        if isinstance(entry.event, events.Round) and entry.event.method is None:
-            latest.update(entry.event.silos)
-    parts = [latest[silo] for silo in silos if silo in latest]
-    return events.Cost(
-        rounds=rounds,
-        silo_seconds=rounds * sum(part.seconds for part in parts),
-        traffic_bytes=rounds * sum(part.received + part.sent for part in parts),
-    )
-
-
-def cost_of_surgery(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
-    """Of a first cut that passes. Its rounds are short, and carry whole models."""
-    rounds = short_rounds(recovery_epochs(settings, workspace.blueprint.pretrained)[0])
-    epoch = cost_of_rounds(workspace, silos, 1).silo_seconds / settings.local_epochs
-    return events.Cost(
-        rounds=rounds,
-        silo_seconds=epoch * rounds / ROUNDS_AN_EPOCH,
-        traffic_bytes=2 * rounds * len(silos) * workspace.model_bytes,
-    )
+    return "standby" if standby else rebuild
 
 
 def expect_of_surgery(history: History, leavers: set[str], lenient: bool) -> tuple[Verdict, str]:
     scores = history.scores[history.current.number]
+    # Scores that came with a new head hold no probe test, and say nothing of one.
+    if any(
+        e.model == history.current.number and e.method == "solo" for e in history.erasures.values()
+    ):
+        scores = {silo: own for silo, own in scores.items() if own.probes}
     reason = scores and why_untestable({silo: scores[silo] for silo in scores.keys() - leavers})
     if not reason:
         return (
@@ -126,6 +122,8 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
     # An exact route trains on from `start` until it has had as many rounds as the current model.
     verdict: Verdict = "exact"
     start, explanation, cost = history.origin, RETRAINING, None
+    if history.has_frozen_backbone:
+        explanation = NEW_HEAD
     if method == UNTOUCHED:
         start, explanation = current, "The model never learned from them, so it stays as it is."
     elif method == "standby" and standby:
@@ -133,6 +131,10 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
             standby,
             "A standby model that never saw them takes over. That is exact.",
         )
+    elif method == "solo":
+        explanation, cost = MERGING, cost_of_merge(workspace, settings, staying)
+        if lacking := rounds_lacking(workspace, settings, staying):
+            explanation += f" These silos must first train theirs: {', '.join(lacking)}."
     elif method == "fudws":
         verdict, explanation = expect_of_surgery(history, leavers, lenient)
         cost = cost_of_surgery(workspace, settings, staying)
@@ -142,7 +144,7 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
             f"'{method}' is not tested, so its verdict will be `unverified`.",
         )
     if verdict == "exact" and method in (UNTOUCHED, "standby", "retrain", "fudws"):
-        cost = cost_of_rounds(workspace, staying, current.rounds - start.rounds)
+        cost = cost_of_rounds(workspace, settings, staying, current.rounds - start.rounds)
     if history.standby_without(leavers) and not standby:
         explanation = f"The standby holds images that have been removed since. {explanation}"
 

@@ -11,13 +11,17 @@ from server_app.workspace.summary import by_domain, scores_in
 TIMED_ROUNDS = 9
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds / 60:,.0f} min" if seconds > 90 else f"{max(1, seconds):.0f} s"
+
+
 @dataclass(frozen=True)
 class Progress:
     """A finished round, or a test of a model."""
 
     # Such as "Training" or "Forgetting st-marys".
     activity: str
-    # None for a test.
+    # None for a test, and for other work that is no round.
     round: int | None
     rounds: int | None
     seconds_left: float | None
@@ -26,14 +30,15 @@ class Progress:
     # Silo -> why it took no part.
     missing: dict[str, str]
 
+    # What was done, if it was no round.
+    step: str = "test"
+
     def __str__(self) -> str:
-        text = f"{self.activity}: {f'round {self.round}' if self.round else 'test'}"
+        text = f"{self.activity}: {f'round {self.round}' if self.round else self.step}"
         if self.rounds:
             text += f" of {self.rounds}"
         if left := self.seconds_left:
-            text += (
-                f", about {f'{left / 60:.0f} min' if left > 90 else f'{max(1, left):.0f} s'} left"
-            )
+            text += f", about {duration(left)} left"
         if self.accuracy:
             text += f". Accuracy: {', '.join(f'{d} {a:.1%}' for d, a in self.accuracy.items())}"
         return text + "".join(f". Silo '{silo}' {why}" for silo, why in self.missing.items())
@@ -60,6 +65,12 @@ def progress_at(workspace: Workspace, number: int) -> Progress | None:
         expected = attempt.event.expected_cost if getattr(step, "method", None) else history.current
         total = expected.rounds if expected else 0
 
+    if isinstance(step, events.Prepared):
+        done_by = f"trained at {', '.join(step.silos)}"
+        return Progress("Solo models", None, None, None, {}, step.missing, done_by)
+    if isinstance(step, events.Round) and step.head_exchanges:
+        return Progress(activity, None, None, None, {}, step.missing, "last layer agreed")
+
     seconds_left = None
     if isinstance(step, events.Round):
         first = attempt.number if attempt else max(0, number - TIMED_ROUNDS)
@@ -68,6 +79,7 @@ def progress_at(workspace: Workspace, number: int) -> Progress | None:
             for entry in entries[first : number + 1]
             if isinstance(made := entry.event, events.Round)
             and made.silos
+            and not made.head_exchanges
             and (made.track, made.method) == (step.track, step.method)
         ]
         done = len(times) if step.method else history.models[step.parent].rounds + 1

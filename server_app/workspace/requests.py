@@ -8,7 +8,7 @@ from typing import Any
 
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, write_atomically
-from fudws_core.methods.table import find_method
+from fudws_core.methods.table import REBUILDING, find_method
 from fudws_core.protocol import read_json
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, hold
@@ -43,8 +43,19 @@ def new_request(names: Sequence[str], silos: Sequence[str], **details: object) -
     return Request.model_validate({**fresh, "names": names, "silos": sorted(silos), **details})
 
 
+def has_removed_images(workspace: Workspace) -> bool:
+    """Whether there is anything for a request without names to forget."""
+    asked = any(not request.names for request in unfinished(workspace))
+    return asked or bool(workspace.history.removed_from(workspace.history.current))
+
+
 def check_method(workspace: Workspace, method: str, accept_unverified: bool) -> None:
     disposable = workspace.disposable
+    if workspace.history.has_frozen_backbone and method != "retrain":
+        raise FudwsError(
+            "With a frozen backbone only the last layer has learned anything, and the silos fit it "
+            "again, exactly, in seconds. Leave out --method."
+        )
     if ":" in method and not disposable:
         raise FudwsError("Your own methods run only in `fudws compare`. Choose a built-in one.")
     found = find_method(method)
@@ -95,7 +106,7 @@ def only_deletions_remain(workspace: Workspace, names: Sequence[str], method: st
         return False
     last = history.erasures[history.last_erasure]
     same = set(names) == {name for notice in last.notices for name in notice.names}
-    same &= method != "retrain" or last.verdict == "exact"
+    same &= method not in REBUILDING or last.verdict == "exact"
     return same and workspace.has_deletions_to_finish
 
 
@@ -110,8 +121,18 @@ def draft(
     """Check a request and change nothing. Pending ones that it repeats are taken up again."""
     waiting, history = unfinished(workspace), workspace.history
     names = list(dict.fromkeys(names))
-    if not names and method != "retrain":
-        raise FudwsError("Name at least one domain or silo to forget.")
+    if not names and not method and waiting and not history.removed_from(history.current):
+        return waiting
+    if not names and method not in (None, *REBUILDING):
+        raise FudwsError(
+            f"'{method}' cannot take single images out of a model. Name a domain or silo to "
+            "forget, or leave out --method."
+        )
+    if not names and method != "retrain" and not has_removed_images(workspace):
+        raise FudwsError(
+            "Name at least one domain or silo to forget. No silo has reported that images which "
+            "the model learned from were withdrawn or removed."
+        )
     if not names:
         check_silos_see_removals(workspace)
     if method:
@@ -168,8 +189,11 @@ def silos_to_forget(history: History, name: str, method: str | None) -> set[str]
         return present
     if history.current.silos.isdisjoint(silos):
         raise FudwsError(f"'{name}' is already forgotten, exactly. There is nothing more to do.")
-    if method != "retrain":
-        raise FudwsError(f"'{name}' is already forgotten. --method retrain would make that exact.")
+    if method not in REBUILDING:
+        raise FudwsError(
+            f"'{name}' is already forgotten, but not exactly. --method solo or --method retrain "
+            "would make that exact."
+        )
     return silos
 
 
@@ -210,6 +234,13 @@ def note_withdrawal(workspace: Workspace, silo: str) -> None:
             domain = workspace.history.silos[silo].domain
             alone = workspace.history.silos_named(domain) == [silo]
             deposit(workspace, new_request([domain if alone else silo], [silo], source="silo"))
+
+
+def note_withdrawn_images(workspace: Workspace) -> None:
+    """A patient has withdrawn. One request stands for all removed images, at every silo."""
+    with inbox_lock(workspace):
+        if all(request.names for request in unfinished(workspace)):
+            deposit(workspace, new_request([], [], source="silo"))
 
 
 def simulated_withdrawals(workspace: Workspace) -> list[str]:

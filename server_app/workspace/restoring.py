@@ -29,6 +29,5 @@ def take_up_lost_erasure(workspace: Workspace, notice: Notice) -> None:
         same = next((r for r in candidates if r.id == notice.request or r.silos == silos), None)
         if same is None:
             names = notice.names if silos == notice.silos else silos
-            method = None if silos else "retrain"
-            same = new_request(names, silos, id=notice.request, method=method, source="restored")
+            same = new_request(names, silos, id=notice.request, source="restored")
         deposit(workspace, same.model_copy(update={"repeats": [*same.repeats, notice.request]}))

@@ -3,15 +3,24 @@
 from collections.abc import Sequence
 
 from fudws_core.errors import FudwsError
+from fudws_core.settings import Settings
 from server_app.workspace import Workspace
+from server_app.workspace.estimates import cost_of_rounds
 from server_app.workspace.events import Cost
 from server_app.workspace.history import History
-from server_app.workspace.plan import cost_of_rounds
 
 
-def standby_names(history: History, names: Sequence[str]) -> list[str]:
+def standby_names(history: History, names: Sequence[str], solo_only: bool) -> list[str]:
     if not history.current.rounds:
-        raise FudwsError("The model is untrained, so it needs no standby. Train it first.")
+        raise FudwsError("The model is untrained, so there is nothing to prepare. Train it first.")
+    if history.has_frozen_backbone:
+        raise FudwsError(
+            "With a frozen backbone an exact erasure takes seconds, so there is nothing to prepare."
+        )
+    if solo_only and names:
+        raise FudwsError("--solo-only prepares every silo's solo model. Leave out the names.")
+    if solo_only:
+        return []
     chosen = list(dict.fromkeys(names)) or history.domains_of(history.remaining)
     for name in chosen:
         silos = set(history.silos_named(name))
@@ -25,8 +34,8 @@ def standby_names(history: History, names: Sequence[str]) -> list[str]:
     return chosen
 
 
-def standby_cost(workspace: Workspace, name: str) -> Cost:
+def standby_cost(workspace: Workspace, settings: Settings, name: str) -> Cost:
     """Of what is left to do."""
     history = workspace.history
     behind = history.current.rounds - history.standby_start(name).rounds
-    return cost_of_rounds(workspace, history.standby_silos(name), behind)
+    return cost_of_rounds(workspace, settings, history.standby_silos(name), behind)

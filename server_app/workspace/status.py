@@ -1,9 +1,14 @@
 """What `fudws status` knows. It only reads, and does not import torch."""
 
+from contextlib import suppress
+
+from fudws_core.errors import FudwsError
 from fudws_core.protocol import Record, Scores
 from server_app.workspace import Workspace
 from server_app.workspace.history import Forgotten
+from server_app.workspace.plan import quickest_rebuild
 from server_app.workspace.requests import simulated_withdrawals, unfinished
+from server_app.workspace.solo_models import rounds_lacking
 from server_app.workspace.summary import by_domain
 
 
@@ -28,8 +33,19 @@ class Status(Record):
     # Others, which their silo has said may stay in it.
     archived_images: dict[str, int]
     standbys: list[Standby]
+    # Remaining silos that would have to train their solo model before an erasure could end.
+    without_solo_model: list[str]
     accuracy: dict[str, Scores]
     classes: list[str]
+
+
+def without_solo_model(workspace: Workspace) -> list[str]:
+    history = workspace.history
+    if quickest_rebuild(history) != "solo":
+        return []
+    with suppress(FudwsError):  # a slip in fudws.toml must not hide the rest
+        return list(rounds_lacking(workspace, workspace.read_settings(), history.remaining))
+    return []
 
 
 def read_status(workspace: Workspace) -> Status:
@@ -58,6 +74,7 @@ def read_status(workspace: Workspace) -> Status:
             )
             for name, model in sorted(history.standbys.items())
         ],
+        without_solo_model=without_solo_model(workspace),
         accuracy=by_domain(history, scores),
         classes=workspace.blueprint.classes,
     )

@@ -7,10 +7,13 @@ from fudws.compare.records import ErasureSummary, Point, Run, RunCost
 from fudws_core.audit.verdict import pooled_accuracy
 from fudws_core.protocol import Scores
 from server_app.workspace import Workspace, events
+from server_app.workspace.estimates import EXCHANGE_SECONDS
 from server_app.workspace.history import STANDBY, attempt_track
 from server_app.workspace.summary import by_domain, scores_in
 
 NAMES = {reference: name for name, reference in REFERENCES.items()}
+# 100 Mbit/s in bytes a second.
+LINK_SPEED = 12.5e6
 Steps = Sequence[tuple[int, events.Step]]
 
 
@@ -24,12 +27,23 @@ def is_round(event: object) -> bool:
     return isinstance(event, events.Round) and bool(event.silos)
 
 
+def wait_for(step: events.Step) -> float:
+    """Silos work side by side, each on one core and behind the link of docs/speed.md."""
+    slowest = max(
+        (part.seconds + (part.received + part.sent) / LINK_SPEED for part in step.silos.values()),
+        default=0,
+    )
+    exchanges = getattr(step, "head_exchanges", 0) or bool(step.silos)
+    return slowest + exchanges * EXCHANGE_SECONDS
+
+
 def cost_of(steps: Steps) -> RunCost:
     parts = [part for _, step in steps for part in step.silos.values()]
     return RunCost(
         seconds=sum(part.seconds for part in parts),
         rounds=sum(is_round(step) for _, step in steps),
         bytes=sum(part.received + part.sent for part in parts),
+        wait=sum(wait_for(step) for _, step in steps),
     )
 
 
@@ -61,7 +75,7 @@ def account_of_erasures(workspace: Workspace, method: str) -> Run:
     erased = {attempt_track(erasure.attempt): erasure for erasure in history.erasures.values()}
     notes = [entry.event for entry in entries if isinstance(entry.event, events.Note)]
     last = [pair for pair in steps if pair[1].track == list(erased)[-1]]
-    prepared = [pair for pair in steps if pair[1].track.startswith(STANDBY)]
+    prepared = [pair for pair in steps if pair[1].track.startswith((STANDBY, events.SOLO))]
     return Run(
         cost=cost_of([pair for pair in steps if pair[1].track in erased]),
         curve=curve_of(workspace, last, history.remaining),

@@ -57,6 +57,8 @@ class Bench:
         random = settings.given_split_is_random or self.deal.split_is_random
         # With the history kept, a method that needs it can be added without training again.
         fixed = {"seed": self.seed, "keep_standbys": False, "keep_history": True}
+        # Only the row that uses solo models pays for them.
+        fixed["keep_solo_models"] = False
         return settings.changed({**fixed, "given_split_is_random": random})
 
     def method_run(self, title: str, method: str, settings: Settings) -> "MethodRun":

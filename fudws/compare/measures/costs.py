@@ -16,6 +16,7 @@ class Costs(Record):
     seconds: Spread
     rounds: Spread
     bytes: Spread
+    wait: Spread
     # Retrain's seconds over the method's: all of them, and those until the original levelled off.
     ratio_whole_schedule: Spread | None
     ratio_full: Spread | None
@@ -64,6 +65,7 @@ def costs(own: Sequence[Trial], retrain: Sequence[Trial], original: Sequence[Tri
         seconds=Spread.of(seconds),
         rounds=Spread.of([run.cost.rounds for run in runs]),
         bytes=Spread.of([run.cost.bytes for run in runs]),
+        wait=Spread.of([run.cost.wait for run in runs]),
         ratio_whole_schedule=ratio(whole),
         ratio_full=ratio([cost * share for cost, share in zip(whole, needed, strict=True)]),
         ratio_equal_accuracy=ratio([found.cost.seconds for found in shortest]),

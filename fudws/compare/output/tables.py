@@ -104,7 +104,12 @@ def verdict_table(results: Results) -> Table:
 
 
 def cost_table(results: Results) -> Table:
-    rows, notes = [], ["Ratios are Retrain's cost over the method's. ≥: no retrain got that far."]
+    rows = []
+    notes = [
+        "The wait is worked out from each round's measured compute and bytes, for silos that have "
+        "one core and 100 Mbit/s each.",
+        "Ratios are Retrain's silo seconds over the method's. ≥: no retrain got that far.",
+    ]
     for name, row in results.methods.items():
         cost = row.cost
         at_least = "≥ " * any(not retrain.reached for retrain in cost.equal_accuracy_retrains)
@@ -113,16 +118,22 @@ def cost_table(results: Results) -> Table:
             at_least + spread(cost.ratio_equal_accuracy, unit="×"),
             spread(cost.ratio_paper, unit="×"),
         ]
-        amounts = [spread(cost.seconds), f"{cost.rounds.value:.3g}", size(cost.bytes.value)]
+        times = [spread(cost.wait), spread(cost.seconds)]
+        amounts = [*times, f"{cost.rounds.value:.3g}", size(cost.bytes.value)]
         rows.append([name, *amounts, *([NOTHING] * 3 if name == RETRAIN else ratios)])
         if cost.up_front_seconds:
+            storage = (
+                "at each silo. That serves any leavers, any number of times"
+                if row.method == "solo"
+                else "in all. Not knowing who will leave, a federation pays that for every domain"
+            )
             notes.append(
-                f"{name} paid up front: {spread(cost.up_front_seconds)} silo seconds and "
-                f"{size(cost.stored_bytes)} of storage. A federation that does not know who will "
-                "leave pays that for every domain."
+                f"{name} paid up front: {spread(cost.up_front_seconds)} silo seconds, and "
+                f"{size(cost.stored_bytes)} of storage {storage}."
             )
     ratio_names = ["Against full Retrain", "At equal accuracy", "The paper's ratio"]
-    return Table("Cost", ["Method", "Silo seconds", "Rounds", "Traffic", *ratio_names], rows, notes)
+    headings = ["Method", "Wait, s", "Silo seconds", "Rounds", "Traffic", *ratio_names]
+    return Table("Cost", headings, rows, notes)
 
 
 def conditions(results: Results) -> str:

@@ -128,6 +128,6 @@ class Service:
             if request.id not in self.announced and request.source != "operator":
                 self.announced.add(request.id)
                 log.error(
-                    "NOT yet forgotten: %s. Do that with `fudws train WORKSPACE --rounds 0`.",
+                    "NOT yet forgotten: %s. Do that with `fudws forget WORKSPACE`.",
                     ", ".join(request.names) or "removed images",
                 )

@@ -1,0 +1,86 @@
+"""A silo's part in agreeing on a head. Its images pass through the network's body only once."""
+
+import hashlib
+
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from client_app.jobs import Workbench
+from client_app.store import FEATURES
+from client_app.trained import record_consulted, record_training
+from fudws_core.files import write_atomically
+from fudws_core.models.head import features_of
+from fudws_core.models.norm import estimate_statistics
+from fudws_core.protocol import Result
+from fudws_core.tasks import task_of
+from fudws_core.tasks.consensus import as_layer, losses_by_sharpness, propose
+from fudws_core.weights import pack, unpack
+
+
+def head_job(bench: Workbench) -> tuple[Result, bytes | None]:
+    return fit_head(bench) if bench.job.action == "train" else (score_head(bench), None)
+
+
+def fit_head(bench: Workbench) -> tuple[Result, bytes]:
+    job, store, training, held_out = bench.job, bench.store, bench.training, bench.held_out
+    record_training(bench.home, job.lineage, training.ids, held_out.ids)
+    # They calibrate the head, so a patient among them has shaped it too.
+    record_consulted(bench.home, job.lineage, held_out.ids)
+    agreed, (features, held_out_features) = bench.received("model"), kept_features(bench)
+    importance = task_of(bench.task.blueprint).importance(training.labels, bench.task.settings)
+    last = store.read(job.local) if job.local else None
+    proposal, fit = propose(
+        agreed, unpack(last) if last else None, features, training.labels, importance
+    )
+    if job.keep_as:
+        store.write(job.keep_as, pack({"weight": proposal["weight"], "fit": fit}))
+        store.discard("head-", but=(job.keep_as, job.local))
+    measures = {}
+    if job.options.get("calibrate") and len(held_out):
+        logits = F.linear(held_out_features, *as_layer(agreed))
+        measures = losses_by_sharpness(logits, held_out.labels)
+    result = Result(images=len(training), seconds=0, weight=len(training), measures={**measures})
+    return result, pack(proposal)
+
+
+def score_head(bench: Workbench) -> Result:
+    layer, head, scores = bench.received("model"), bench.job.head, None
+    if bench.is_on_the_current_model:
+        bench.keep_for_verification(pack(bench.received("body") | layer))
+    if len(bench.held_out):
+        weight, bias = layer[f"{head}.weight"].flatten(1), layer[f"{head}.bias"]
+        logits = F.linear(kept_features(bench)[1], weight, bias)
+        scores = task_of(bench.task.blueprint).scores(logits, bench.held_out.labels)
+    return Result(images=len(bench.training), seconds=0, scores=scores)
+
+
+def kept_features(bench: Workbench) -> tuple[Tensor, Tensor]:
+    """Of the training images and of the held-out ones. The origin's outlive erasures."""
+    source, body = bench.images.source, bench.job.parcel.hash if bench.job.parcel else ""
+    grounds = [body, source.pixel_rule, bench.task.settings.precision, bench.job.head]
+    digest = hashlib.sha256(
+        source.ids.tobytes() + source.held_out.tobytes() + str(grounds).encode()
+    )
+    name, of_origin = digest.hexdigest(), body == bench.task.origin
+    file = (bench.home.solo if of_origin else bench.home.models) / f"{FEATURES}.safetensors"
+    kept = safetensors.torch.load_file(file) if file.exists() else {}
+    if name not in kept:
+        kept = {name: compute_features(bench)}
+        if of_origin:
+            write_atomically(file, pack(kept))
+        else:
+            bench.store.write(FEATURES, pack(kept))
+    return kept[name][: len(bench.training)], kept[name][len(bench.training) :]
+
+
+def compute_features(bench: Workbench) -> Tensor:
+    recipe, head = bench.recipe, bench.job.head
+    recipe.model.load_state_dict(bench.received("body"))
+    if recipe.blueprint.norm == "per-silo":
+        estimate_statistics(recipe.model, bench.training.at_least_two().inputs())
+    with recipe.autocast():
+        training = features_of(recipe.model, head, bench.training.inputs())
+    # Figures that go on record are of the model as it is exported.
+    return torch.cat([training, features_of(recipe.model, head, bench.held_out.inputs())])

@@ -1,0 +1,64 @@
+"""The solo model: the origin, trained on this silo's images alone."""
+
+import math
+import time
+
+import safetensors.torch
+import torch
+
+from client_app.jobs import Workbench
+from client_app.solo_record import IDS, LABELS, solo_file, usable_solo_model
+from client_app.trained import record_training
+from fudws_core.files import write_atomically
+from fudws_core.methods.schedule import solo_recipe, solo_schedule
+from fudws_core.patches import compress
+from fudws_core.protocol import Result, SoloModel
+from fudws_core.training.loop import train
+from fudws_core.weights import Weights, difference, pack, weights_of
+
+# Preparation reports back after this long, so that a kill or a deadline loses little.
+SECONDS_A_MESSAGE = 60
+
+
+def solo_job(bench: Workbench) -> tuple[Result, bytes | None]:
+    """Train up to the job's number of rounds. A training job also returns the model."""
+    origin, images = bench.received("model"), len(bench.training)
+    if bench.job.action == "evaluate":
+        patience = min(SECONDS_A_MESSAGE, bench.task.settings.round_deadline / 4)
+        train_solo_model(bench, origin, time.monotonic() + patience)
+        return Result(images=images, seconds=0), None
+    solo = train_solo_model(bench, origin, math.inf)
+    record_training(bench.home, bench.job.lineage, bench.training.ids, bench.held_out.ids)
+    result = Result(images=images, seconds=0, weight=bench.job.weight_of(images))
+    return result, pack(compress(difference(solo, origin)))
+
+
+def train_solo_model(bench: Workbench, origin: Weights, pause_at: float) -> Weights:
+    task, source = bench.task, bench.images.source
+    if bench.job.parcel is None or bench.job.parcel.hash != task.origin:
+        raise ValueError("A solo model starts from the origin, and from no other model.")
+    recipe = solo_recipe(task.settings, task.origin)
+    weights, done = origin, 0
+    stored = usable_solo_model(bench.home, source.ids, source.labels, source.pixel_rule)
+    if stored and stored.recipe == recipe:
+        tensors = safetensors.torch.load_file(solo_file(bench.home))
+        weights, done = {name: tensors[name] for name in origin}, stored.rounds
+    if done >= bench.job.number:
+        return weights
+
+    length = solo_schedule(task.settings, task.blueprint.pretrained)
+    bench.recipe.model.load_state_dict(weights)
+    while True:
+        done += 1
+        bench.seed(f"solo-{done}")
+        train(bench.recipe, bench.training, bench.recipe.rate(done, length))
+        if done == bench.job.number or time.monotonic() > pause_at:
+            break
+    weights = weights_of(bench.recipe.model)
+    images = {IDS: torch.tensor(source.ids.view("int64")), LABELS: torch.tensor(source.labels)}
+    about = {
+        "about": SoloModel(recipe=recipe, rounds=done).model_dump_json(),
+        "pixel_rule": source.pixel_rule,
+    }
+    write_atomically(solo_file(bench.home), safetensors.torch.save(weights | images, about))
+    return weights

@@ -1,0 +1,53 @@
+"""`fudws.withdraw_images`: a silo's side of the erasure of one patient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from client_app.solo_record import delete_own_results
+from client_app.state import SiloState
+from client_app.trained import ever_shaping_ids
+from fudws.api.errors import our_errors
+from fudws_core.errors import FudwsError
+from fudws_core.images import withdrawn
+from fudws_core.policy import SiloHome
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    # That this call withdrew.
+    images: int
+    # Of those, how many a model has learned from.
+    in_the_model: int
+
+
+@our_errors()
+def withdraw_images(
+    silo: str | Path,
+    patients: str | Sequence[str] = (),
+    files: str | Path | Sequence[str | Path] = (),
+    *,
+    dry_run: bool = False,
+) -> Withdrawal:
+    """Stop using these patients' images and these files. The coordinator learns only a count."""
+    state = SiloState(home := SiloHome(Path(silo)))
+    if home.withdrawn.exists():
+        raise FudwsError(f"The whole silo in {silo} has withdrawn already, with all its images.")
+    if (blueprint := state.memory.blueprint) is None:
+        raise FudwsError(
+            f"The silo in {silo} has not been sent any work yet, so no model holds its images. "
+            "Take the images out of its folder."
+        )
+    patients = [patients] if isinstance(patients, str) else patients
+    files = [files] if isinstance(files, str | Path) else files
+    with state.locked():
+        earlier = withdrawn.withdrawn_ids(home)
+        count = withdrawn.withdraw_images(home, blueprint, patients, files, dry_run)
+        if count and not dry_run:
+            delete_own_results(home)
+            state.log("withdrawal of images", images=count)
+        shaping = ever_shaping_ids(home)
+        fresh = np.setdiff1d(withdrawn.withdrawn_ids(home), earlier)
+    return Withdrawal(count, int(np.isin(fresh, shaping).sum()))

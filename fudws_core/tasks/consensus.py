@@ -1,0 +1,82 @@
+"""Logistic regression on all silos' features, though no feature leaves its silo.
+
+It is ADMM in Douglas and Rachford's form. Each silo fits a head that stays near the agreed one, and
+the mean of their proposals is the next agreed head. It converges to the fit on the pooled features.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fudws_core.weights import Weights
+
+# All for features that have been centred, and scaled to a mean variance of 1.
+WEIGHT_DECAY, PULL, RELAXATION = 0.02, 0.2, 1.7
+# The bias is the weight of this constant feature. A large one lets it move as freely as the rest.
+BIAS_FEATURE = 5.0
+# A bound on the softmax's curvature, which makes every step safe.
+CURVATURE = 0.4
+SOLVER_STEPS, SOLVER_MOMENTUM = 20, 0.8
+# Calibration multiplies the logits by one of these.
+SHARPNESSES = [round(2 ** (step / 4), 3) for step in range(-8, 7)]
+
+
+def blank_head(classes: int, features: int) -> Weights:
+    """A variance of 0 tells each silo to standardise its features by itself this once."""
+    return {
+        "weight": torch.zeros(features + 1, classes),
+        "mean": torch.zeros(features),
+        "variance": torch.zeros(1),
+    }
+
+
+def as_layer(head: Weights) -> tuple[Tensor, Tensor]:
+    """The weight and bias of the Linear layer that gives the same logits on raw features."""
+    weight = head["weight"][:-1].T / head["variance"].sqrt()
+    return weight, head["weight"][-1] * BIAS_FEATURE - weight @ head["mean"]
+
+
+def propose(
+    agreed: Weights, own: Weights | None, features: Tensor, labels: Tensor, importance: Tensor
+) -> tuple[Weights, Tensor]:
+    """A silo's proposal, and the fit behind it. `own` holds the last proposal's "weight" and "fit".
+
+    `importance` says how much each image counts.
+    """
+    variance = features.var(0, correction=0).mean().clamp(min=1e-12)
+    statistics = {"mean": features.mean(0), "variance": variance[None]}
+    common = agreed if agreed["variance"] > 0 else statistics
+    standardised = (features - common["mean"]) / common["variance"].sqrt()
+    inputs = F.pad(standardised, (0, 1), value=BIAS_FEATURE)
+    head = agreed["weight"]
+    last, start = (own["weight"], own["fit"]) if own else (head, head)
+    fit = fit_near(2 * head - last, start, inputs, labels, importance / importance.sum())
+    return {"weight": last + RELAXATION * (fit - head), **statistics}, fit
+
+
+def fit_near(
+    anchor: Tensor, start: Tensor, inputs: Tensor, labels: Tensor, shares: Tensor
+) -> Tensor:
+    """Minimise the log loss plus the pull toward `anchor`, by whitened Nesterov steps."""
+    decay = F.pad(torch.full((len(anchor) - 1, 1), WEIGHT_DECAY), (0, 0, 0, 1))
+    weighted = (inputs * shares[:, None]).T
+    curvature = (CURVATURE * weighted @ inputs).double() + (decay + PULL)[:, 0].diag()
+    whitening = torch.cholesky_inverse(torch.linalg.cholesky(curvature)).float()
+    targets, fit, ahead = F.one_hot(labels, anchor.shape[1]), start, start
+    for step in range(SOLVER_STEPS):
+        errors = (inputs @ ahead).softmax(1) - targets
+        gradient = weighted @ errors + decay * ahead + PULL * (ahead - anchor)
+        earlier, fit = fit, ahead - whitening @ gradient
+        ahead = fit + min(SOLVER_MOMENTUM, step / (step + 3)) * (fit - earlier)
+    return fit
+
+
+def losses_by_sharpness(logits: Tensor, labels: Tensor) -> dict[str, float]:
+    """Sums, which add up over silos. Half a supposed error keeps a few images from proving much."""
+    doubt = 0.5 / (len(labels) + 1)
+    return {
+        str(sharpness): F.cross_entropy(
+            logits * sharpness, labels, reduction="sum", label_smoothing=doubt
+        ).item()
+        for sharpness in SHARPNESSES
+    }

@@ -1,0 +1,114 @@
+"""Agreeing on a model's head. Each exchange carries only a head, and the last is committed."""
+
+import secrets
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from flwr.app import ArrayRecord
+
+from fudws_core.methods.base import ModelVersion
+from fudws_core.methods.schedule import FROZEN_HEAD_EXCHANGES, HEAD_EXCHANGES
+from fudws_core.patches import replacing
+from fudws_core.protocol import Job
+from fudws_core.tasks.consensus import SHARPNESSES, as_layer, blank_head
+from fudws_core.weights import Weights, pack, unpack
+from server_app.rounds.aggregation import checked
+from server_app.rounds.assignments import Assignment, evaluation, lineage_for
+from server_app.strategy import UnlearningStrategy, as_array
+from server_app.workspace import events
+
+
+def layer_of(strategy: UnlearningStrategy, weights: Weights) -> Weights:
+    names = (f"{strategy.workspace.head}.{part}" for part in ("weight", "bias"))
+    return {name: weights[name] for name in names}
+
+
+def agree_on_head(
+    strategy: UnlearningStrategy,
+    track: str,
+    body: ModelVersion,
+    method: str,
+    also_shaped_by: Collection[str] = (),
+) -> int:
+    """Returns the ledger's number for `body` with the new head. A kill starts this again."""
+    workspace, history = strategy.workspace, strategy.history
+    weights = unpack(workspace.load(body))
+    old = layer_of(strategy, weights)
+    head = blank_head(*next(iter(old.values())).flatten(1).shape)
+    count = FROZEN_HEAD_EXCHANGES if history.has_frozen_backbone else HEAD_EXCHANGES
+    lineage = lineage_for(workspace, track, body)
+    # Silos keep each proposal under a name that no earlier, stopped run has used.
+    names, steps = f"head-{secrets.token_hex(4)}", list[events.Step]()
+    for number in range(1, count + 1):
+        job = Job(
+            action="train",
+            subject="head",
+            head=workspace.head,
+            lineage=lineage,
+            number=number,
+            local=f"{names}-{number - 1}",
+            keep_as=f"{names}-{number}",
+            options={"calibrate": number == count},
+        )
+        assignment = Assignment(track, body, history.remaining, job, as_parcel=True)
+        means, done = strategy.exchange([assignment], ArrayRecord({"model": as_array(pack(head))}))
+        head = unpack(means["model"].data)
+        steps.append(done[0])
+
+    sharpness, fitted = best_sharpness(steps[-1]), zip(old.items(), as_layer(head), strict=True)
+    layer = {name: (new * sharpness).reshape(was.shape) for (name, was), new in fitted}
+    digest = workspace.store(pack(weights | checked(layer, like=old)))
+    strategy.parcels.remember(digest, body, replacing(layer))
+    made = events.Round(
+        **dict(added_up(steps)),
+        hash=digest,
+        lineage=lineage,
+        method=method,
+        head_exchanges=count,
+        also_shaped_by=sorted(set(also_shaped_by) - body.silos),
+    )
+    return strategy.commit([made])[0]
+
+
+def best_sharpness(step: events.Step) -> float:
+    """Temperature scaling: the factor on the logits with the least loss on all held-out images."""
+    losses = Counter[str]()
+    for part in step.silos.values():
+        losses.update({name: x for name, x in part.measures.items() if isinstance(x, float)})
+    return min(SHARPNESSES, key=lambda sharpness: losses[str(sharpness)]) if losses else 1.0
+
+
+def added_up(steps: Sequence[events.Step]) -> events.Step:
+    """A silo that took part in any exchange has shaped the head."""
+    silos, amounts = {}, ("seconds", "elapsed", "received", "sent")
+    for silo in sorted({silo for step in steps for silo in step.silos}):
+        parts = [step.silos[silo] for step in steps if silo in step.silos]
+        totals = {name: sum(getattr(part, name) for part in parts) for name in amounts}
+        silos[silo] = parts[-1].model_copy(update={**totals, "measures": {}})
+    missing = {silo: why for step in steps for silo, why in step.missing.items()}
+    return steps[-1].model_copy(update={"silos": silos, "missing": missing})
+
+
+def score_head(
+    strategy: UnlearningStrategy, track: str, model: ModelVersion, body: ModelVersion, **job: object
+) -> int:
+    """Evaluate a model that differs from `body` only in its head, on the features at the silos."""
+    workspace = strategy.workspace
+    usual = evaluation(
+        track, model, strategy.history.remaining, subject="head", head=workspace.head, **job
+    )
+    layer = pack(layer_of(strategy, unpack(workspace.load(model))))
+    _, steps = strategy.exchange(
+        [replace(usual, model=body, as_parcel=True)], ArrayRecord({"model": as_array(layer)})
+    )
+    return strategy.commit([events.Evaluated(**dict(steps[0]) | {"parent": model.number})])[0]
+
+
+def score(strategy: UnlearningStrategy, model: ModelVersion) -> None:
+    """Its probe test lets `forget` say beforehand whether surgery could be tested."""
+    history = strategy.history
+    if history.has_frozen_backbone:
+        score_head(strategy, events.MAIN, model, history.origin)
+    else:
+        strategy.run_round([evaluation(events.MAIN, model, history.remaining, probes="before")])

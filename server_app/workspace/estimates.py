@@ -1,0 +1,113 @@
+"""What work will cost, judged by the latest ordinary rounds. No torch here.
+
+Estimates are for people to read. No choice rests on them, as the leaver took part in those rounds.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median
+
+from fudws_core.methods.schedule import (
+    FROZEN_HEAD_EXCHANGES,
+    HEAD_EXCHANGES,
+    ROUNDS_AN_EPOCH,
+    merge_recovery,
+    recovery_epochs,
+    short_rounds,
+)
+from fudws_core.settings import Settings
+from server_app.workspace import Workspace, events
+from server_app.workspace.solo_models import rounds_lacking
+
+START_SECONDS, EXCHANGE_SECONDS = 3.0, 0.2
+# Passing the images through a network once, as a share of training it on them.
+FORWARD_PASS = 0.5
+# A patch is this share of the model.
+PATCH = 1 / 8
+USUAL_FEATURES = 512
+TIMED_ROUNDS = 9
+
+
+@dataclass(frozen=True)
+class Work:
+    rounds: int
+    # At each silo: training, in ordinary rounds, and traffic both ways, in whole models.
+    training: float
+    models: float
+    head_exchanges: int = 0
+    # Silo -> rounds that only it has to train.
+    solo_rounds: Mapping[str, int] = field(default_factory=dict)
+
+
+def latest_parts(workspace: Workspace) -> tuple[dict[str, events.Part], float]:
+    """Each silo's part in its latest ordinary round, and the usual seconds of such a round."""
+    rounds = [
+        (entry.time, step)
+        for entry in workspace.ledger.entries
+        if isinstance(step := entry.event, events.Round) and step.method is None
+    ]
+    parts = {silo: part for _, step in rounds for silo, part in step.silos.items()}
+    gaps = [(b - a).total_seconds() for (a, _), (b, _) in pairwise(rounds[-TIMED_ROUNDS:])]
+    return parts, median(gaps) if len(gaps) > 2 else sum(part.seconds for part in parts.values())
+
+
+def estimate(workspace: Workspace, silos: Sequence[str], work: Work) -> events.Cost:
+    parts, round_seconds = latest_parts(workspace)
+    own = {silo: parts[silo] for silo in silos if silo in parts}
+    lengths = {silo: work.training + work.solo_rounds.get(silo, 0) for silo in own}
+    compute = sum(lengths[silo] * part.seconds for silo, part in own.items())
+    busy = {silo: part.elapsed or part.seconds for silo, part in parts.items()}
+    training = max((lengths[silo] * busy[silo] for silo in own), default=0)
+    if workspace.deployed:
+        # What a round takes beyond its slowest silo goes on carrying the model.
+        carrying = max(0, round_seconds - max(busy.values(), default=0))
+        largest = max((part.received + part.sent for part in parts.values()), default=1)
+        wait = training + carrying * max(
+            work.rounds / 8, work.models * workspace.model_bytes / largest
+        )
+    else:
+        # Simulated silos take turns on the same cores.
+        everyone = sum(part.seconds for part in parts.values()) or 1
+        wait = max(training, round_seconds * compute / everyone)
+    classes = len(workspace.history.classes)
+    head_bytes = 8 * (classes + 1) * USUAL_FEATURES * work.head_exchanges
+    return events.Cost(
+        rounds=work.rounds,
+        silo_seconds=compute,
+        traffic_bytes=round(len(silos) * (work.models * workspace.model_bytes + head_bytes)),
+        wait_seconds=START_SECONDS + wait + work.head_exchanges * EXCHANGE_SECONDS,
+    )
+
+
+def cost_of_rounds(
+    workspace: Workspace, settings: Settings, silos: Sequence[str], rounds: int
+) -> events.Cost:
+    if not rounds:
+        return events.Cost(rounds=0, silo_seconds=0, traffic_bytes=0, wait_seconds=0)
+    if workspace.history.has_frozen_backbone:
+        return estimate(workspace, silos, Work(1, 0, 0, FROZEN_HEAD_EXCHANGES))
+    models = rounds if settings.half_traffic else 2 * rounds
+    return estimate(workspace, silos, Work(rounds, rounds, models))
+
+
+def cost_of_surgery(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
+    """Of a first cut that passes. Its rounds are short, and carry whole models."""
+    rounds = short_rounds(recovery_epochs(settings, workspace.blueprint.pretrained)[0])
+    training = rounds / ROUNDS_AN_EPOCH / settings.local_epochs
+    return estimate(workspace, silos, Work(rounds, training, 2 * rounds))
+
+
+def cost_of_merge(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
+    """If no recovery is needed beyond the usual."""
+    pretrained = workspace.blueprint.pretrained
+    recovery = merge_recovery(settings, pretrained, workspace.history.current.rounds)
+    short, epochs = (0, 0) if pretrained else (recovery.rounds, recovery.epochs)
+    work = Work(
+        rounds=short + 2,
+        training=(epochs + FORWARD_PASS) / settings.local_epochs,
+        models=2 * PATCH * (short + 1),
+        head_exchanges=HEAD_EXCHANGES,
+        solo_rounds=rounds_lacking(workspace, settings, silos),
+    )
+    return estimate(workspace, silos, work)
