@@ -5,12 +5,13 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 from deployments import Deployment, deployed
+from flwr.cli.build import build_fab_from_disk
 
 from fudws.runtime.coordinator.certificates import Certificates
 from fudws.runtime.flower.superlink import own_superlink
 from fudws.runtime.processes import child, flower_environment, free_port
 from fudws_core.images import class_names, find_domains
-from timing.rounds import Run, read_run, run_peer, side_by_side
+from timing.rounds import PEER, Run, read_run, run_peer, side_by_side
 from timing.tools import fudws, split_folders
 
 ROUNDS = 3
@@ -43,7 +44,10 @@ def run_stock_deployment(federation: Deployment, data: Path) -> Run:
             home = federation.root / f"stock-{name}"
             environment = flower_environment(FLWR_HOME=str(home), OMP_NUM_THREADS="1")
             stack.enter_context(child(command, environment, DEVNULL, home))
-        return run_peer(link, federation.folder, data, ROUNDS)
+        peer = build_fab_from_disk(PEER)
+        return run_peer(
+            lambda config: link.follow(link.start(peer, config)), federation.folder, data, ROUNDS
+        )
 
 
 def measure(scratch: Path, office: Path, repeats: int) -> dict[str, object]:

@@ -1,20 +1,21 @@
 """Rounds of fudws against the peer's, alternating, on the same model, images and cores."""
 
 import json
+import os
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean, median
 
-from flwr.cli.build import build_fab_from_disk
-
-from fudws.runtime.flower.superlink import Link, simulation
+from fudws.runtime.processes import child, flower_environment, module_command, run_folder
 from fudws_core.audit.verdict import pooled_accuracy
 from server_app.workspace import Workspace, events
 from timing.tools import fudws, init
 
 PEER = Path(__file__).parent.parent / "peer"
+Config = dict[str, str | int]
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,25 @@ def read_run(folder: Path) -> Run:
     )
 
 
-def run_peer(link: Link, workspace: Path, data: Path, rounds: int) -> Run:
+def run_peer(run: Callable[[Config], object], workspace: Path, data: Path, rounds: int) -> Run:
     out = workspace.with_suffix(".json")
-    config = {"workspace": str(workspace), "data": str(data), "out": str(out), "rounds": rounds}
-    link.follow(link.start(build_fab_from_disk(PEER), config))
+    run({"workspace": str(workspace), "data": str(data), "out": str(out), "rounds": rounds})
     return Run(**json.loads(out.read_text()))
+
+
+def simulate_peer(config: Config) -> None:
+    with run_folder() as scratch, Path(f"{config['workspace']}.log").open("wb") as log:
+        environment = flower_environment(
+            FLWR_HOME=str(scratch),
+            RAY_TMPDIR=str(scratch),
+            # Ray's ports would otherwise run code for any user of the machine.
+            RAY_AUTH_MODE="token",
+            RAY_AUTH_TOKEN=secrets.token_hex(),
+        )
+        environment["PYTHONPATH"] += f"{os.pathsep}{PEER}"
+        command = module_command("timing.stock_simulation", json.dumps(config))
+        with child(command, environment, log, scratch) as process:
+            process.wait()
 
 
 def side_by_side(pair: Callable[[int], tuple[Run, Run]], repeats: int) -> dict[str, object]:
@@ -68,7 +83,6 @@ def simulated(
         settings = {"model": model, "image_size": size, "rounds": rounds, "augment": "none"}
         folder = init(scratch / f"{model}-{seed}", data, seed=seed, **settings)
         fudws("train", folder)
-        with simulation(len(list(data.iterdir())), folder / "peer.log") as link:
-            return read_run(folder), run_peer(link, folder, data, rounds)
+        return read_run(folder), run_peer(simulate_peer, folder, data, rounds)
 
     return side_by_side(pair, repeats)

@@ -37,7 +37,8 @@ def fudws(*arguments: object, may_fail: bool = False) -> Usage:
                 for member in psutil.Process().children(recursive=True):
                     resident = member.memory_info().rss
                     largest = max(largest, resident)
-                    if "fudws.runtime.flower.launch" in member.cmdline()[:4]:
+                    # The workers are forks, and so have their parent's command line.
+                    if "fudws.runtime.keeper" in member.parent().cmdline()[:4]:
                         coordinator = max(coordinator, resident)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)

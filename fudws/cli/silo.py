@@ -1,7 +1,6 @@
 """`fudws silo keygen`, `approve`, `archive`, `doctor` and `run`, and `fudws withdraw`."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -132,9 +131,10 @@ def run(
         say(f"Dialling {route.address}. Every request and reply goes to {home.log}.")
         if not home.policy.approved_bundles:
             say("No app bundle will run until `fudws silo approve` approves one.", "yellow")
-        # Lets a library look for a GPU on import without starting CUDA before the fork.
-        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-        from fudws.runtime.silo.supervisor import supervise
+        from fudws.runtime.forking import importing_for_forks
+
+        with importing_for_forks():
+            from fudws.runtime.silo.supervisor import supervise
 
         show_log()
         supervise(home, route, stay)

@@ -7,8 +7,7 @@ from fudws.compare.baselines import REFERENCES
 from fudws.compare.bench.roles import read_roles
 from fudws.compare.results import PROGRESS_FILE, RESULTS_FILE, STUDY_FILE, Results
 from fudws.compare.spec import Study
-from fudws.runtime.flower.bundle import build_bundle
-from fudws.runtime.flower.superlink import simulation
+from fudws.runtime.simulation.running import Simulation, simulate
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, write_atomically
 from fudws_core.methods.table import find_method
@@ -52,17 +51,17 @@ def run_comparison(
             delete(path)
         write_atomically(out / STUDY_FILE, study.model_dump_json(indent=2).encode())
         write_atomically(out / PROGRESS_FILE, b"")
-        silos = len(cast.remaining_silos) + len(cast.leaver_silos)
-        with (
-            (out / PROGRESS_FILE).open(encoding="utf-8", errors="replace") as progress,
-            simulation(silos, out / "flower.log") as link,
-        ):
+        simulation = Simulation(
+            server_app="fudws.compare.app:app",
+            run_config={"out": str(out.resolve())},
+            silos=len(cast.remaining_silos) + len(cast.leaver_silos),
+            model=study.settings.model,
+        )
+        with (out / PROGRESS_FILE).open(encoding="utf-8", errors="replace") as progress:
 
             def update() -> None:
                 for line in progress.read().splitlines():
                     tell(line)
 
-            # It holds no code: a simulation runs the installed packages.
-            bundle = build_bundle("fudws.compare.app:app", {"out": ""}, packages=[])
-            link.follow(link.start(bundle, {"out": str(out.resolve())}), update)
+            simulate(simulation, out / "flower.log", update)
         return Results.model_validate_json((out / RESULTS_FILE).read_bytes())

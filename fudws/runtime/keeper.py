@@ -1,6 +1,6 @@
 """`python -m fudws.runtime.keeper SCRATCH COMMAND...`: runs COMMAND until standard input closes.
 
-The pipe closes even when `fudws` is killed outright, so no SuperLink or Ray worker outlives it.
+The pipe closes even when `fudws` is killed outright, so no SuperLink or worker outlives it.
 Killing is safe: everything that they store is written to survive a crash.
 """
 
@@ -15,7 +15,7 @@ import psutil
 
 def keep(scratch: str, command: list[str]) -> int:
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-    # Flower and Ray detach their children, so they are tracked one by one.
+    # Children may detach or be orphaned, so they are tracked one by one.
     family: set[psutil.Process] = set()
     closed = False
     while not closed and process.poll() is None:

@@ -20,7 +20,7 @@ def free_port() -> int:
 
 
 def run_folder() -> AbstractContextManager[Path]:
-    """Under /tmp, because Ray's socket paths must be short."""
+    """Under /tmp, where the next command finds and deletes what a killed one left."""
     return scratch_folder(Path("/tmp"), ".fudws-run-*")
 
 
@@ -34,13 +34,18 @@ def flower_environment(**more: str) -> dict[str, str]:
     return {**os.environ, **QUIET_ENVIRONMENT, "PATH": path, **more}
 
 
+def module_command(module: str, *arguments: object) -> list[str]:
+    """With -P, so that no file in the working folder can stand in for a package."""
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
 @contextmanager
 def child(
     command: Sequence[str], environment: Mapping[str, str], output: IO[bytes] | None, scratch: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run `command` under a keeper, which ends it and deletes `scratch` when our pipe closes."""
     keeper = subprocess.Popen(
-        [sys.executable, "-P", "-m", "fudws.runtime.keeper", str(scratch), *command],
+        module_command("fudws.runtime.keeper", scratch, *command),
         env=environment,
         stdin=subprocess.PIPE,
         stdout=output,

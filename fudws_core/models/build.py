@@ -34,6 +34,12 @@ def is_timm_model(name: str) -> bool:
     return name not in BUILT_IN and not is_user_model(name)
 
 
+def import_library_of(name: str) -> None:
+    """Ahead of time, for a process that is about to fork. A user's module might start CUDA."""
+    if is_timm_model(name):
+        import timm  # noqa: F401
+
+
 def timm_name(name: str) -> str:
     """A name in timm's own list, so that no name can make a silo fetch anything."""
     import timm

@@ -13,8 +13,13 @@ from flwr.serverapp import Grid
 # Flower's error code for a node that has gone offline.
 NODE_LOST = 5
 PULL_AT_ONCE = 4
-POLL_SECONDS = 0.05
+SHORTEST_POLL_SECONDS, POLL_SECONDS = 0.002, 0.05
 ROLL_CALL_SECONDS = 1.0
+
+
+def poll_pause(started: float, longest: float) -> float:
+    """A quick exchange is watched closely, and a long one cheaply."""
+    return min(SHORTEST_POLL_SECONDS + (time.monotonic() - started) / 20, longest)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from fudws_core.errors import FudwsError
-from server_app.rounds.exchange import PULL_AT_ONCE, Exchange
+from server_app.rounds.exchange import PULL_AT_ONCE, Exchange, poll_pause
 from server_app.workspace import Workspace
 
 SIMULATION_START = 120
@@ -37,7 +37,7 @@ class Roster:
                 for name, silo in history.silos.items()
                 if silo.public_key in by_key
             }
-        # Simulation serves its oldest node first, and a round ends soonest if the largest start it.
+        # A round ends soonest if the largest silos start it. Flower serves its oldest node first.
         nodes.sort(key=lambda node: node.registered_at)
         silos = sorted(history.silos, key=lambda silo: -history.images.get(silo, 0))
         return {silo: node.node_id for silo, node in zip(silos, cycle(nodes))}
@@ -58,9 +58,10 @@ class Roster:
     def _simulated_exchange(self, messages: list[Message]) -> Iterator[Message]:
         self.grid.push_messages(messages)
         waiting = [message.metadata.message_id for message in messages]
+        started = time.monotonic()
         try:
             while waiting:
-                time.sleep(POLL_SECONDS)
+                time.sleep(poll_pause(started, POLL_SECONDS))
                 self.watch()
                 self._discard_late_replies()
                 asked = list(waiting)

@@ -24,7 +24,7 @@ def set_up(message: Message, context: Context, split: str) -> tuple[nn.Module, R
     settings = Settings.model_validate_json(config["settings"])
     model = build_model(blueprint)
     model.load_state_dict(message.content["arrays"].to_torch_state_dict())
-    folder = sorted(Path(context.run_config["data"]).iterdir())[context.node_config["partition-id"]]
+    folder = sorted(Path(config["data"]).iterdir())[context.node_config["partition-id"]]
     size = (blueprint.image_size, blueprint.image_size)
     transform = transforms.Compose([transforms.Resize(size), transforms.PILToTensor()])
     images = datasets.ImageFolder(folder / split, transform)

@@ -22,6 +22,7 @@ def main(grid: Grid, context: Context) -> None:
     )
     history, ends = workspace.history, []
     config = {
+        "data": context.run_config["data"],
         "blueprint": workspace.blueprint.model_dump_json(),
         "settings": workspace.read_settings().model_dump_json(),
     }

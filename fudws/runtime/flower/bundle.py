@@ -1,7 +1,6 @@
-"""Flower app bundles, built from the installed packages. The same sources give the same hash."""
+"""The Flower app bundle, built from the installed packages. The same sources give the same hash."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
@@ -12,26 +11,23 @@ import tomli_w
 from server_app.run_config import declared_keys
 
 BUNDLED = ("fudws_core", "client_app", "server_app")
-
-
-def build_bundle(server_app: str, config: Mapping[str, str], packages: Iterable[str]) -> bytes:
-    from flwr.cli.build import build_fab_from_files
-
-    components = {"serverapp": server_app, "clientapp": "client_app.app:app"}
-    app = {"publisher": "fudws", "components": components, "config": config}
-    project = {"name": "fudws", "version": version("fudws")}
-    pyproject = tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}})
-    files: dict[str, bytes | Path] = {"pyproject.toml": pyproject.encode()}
-    for package in packages:
-        folder = Path(import_module(package).__path__[0])
-        files |= {path.relative_to(folder.parent).as_posix(): path for path in folder.rglob("*.py")}
-    return build_fab_from_files(files)[0]
+SERVER_APP = "server_app.app:app"
 
 
 @cache
 def bundle() -> bytes:
     """The one that hospitals approve."""
-    return build_bundle("server_app.app:app", declared_keys(), BUNDLED)
+    from flwr.cli.build import build_fab_from_files
+
+    components = {"serverapp": SERVER_APP, "clientapp": "client_app.app:app"}
+    app = {"publisher": "fudws", "components": components, "config": declared_keys()}
+    project = {"name": "fudws", "version": version("fudws")}
+    pyproject = tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}})
+    files: dict[str, bytes | Path] = {"pyproject.toml": pyproject.encode()}
+    for package in BUNDLED:
+        folder = Path(import_module(package).__path__[0])
+        files |= {path.relative_to(folder.parent).as_posix(): path for path in folder.rglob("*.py")}
+    return build_fab_from_files(files)[0]
 
 
 def bundle_hash() -> str:

@@ -1,4 +1,4 @@
-"""`python -m fudws.runtime.flower.launch RUN PORT SECRET_FILE KIND [CA_FILE]`: a run's ServerApp.
+"""`python -m fudws.runtime.flower.launch RUN PORT SECRET_FILE CA_FILE`: a run's ServerApp.
 
 It claims the task itself, after its imports: a claim lapses unless it is used within 30 seconds.
 """
@@ -7,34 +7,25 @@ import sys
 from pathlib import Path
 
 from flwr.supercore.constant import TaskType
+from flwr.superlink.cli.flwr_serverapp import flwr_serverapp
 
-from fudws.runtime.flower.offline import keep_ray_local
 from fudws.runtime.flower.patches import shorten_pull_backoff
 from fudws.runtime.flower.tasks import claim_task
 
 
-def launch(run: str, port: str, secret_file: str, kind: str, ca_file: str = "") -> None:
-    if kind == "simulation":
-        from flwr.simulation.app import flwr_simulation as main
-
-        task = TaskType.SIMULATION
-        keep_ray_local()
-    else:
-        from flwr.superlink.cli.flwr_serverapp import flwr_serverapp as main
-
-        task = TaskType.SERVER_APP
-        shorten_pull_backoff()
-    ca = Path(ca_file).read_bytes() if ca_file else None
+def launch(run: str, port: str, secret_file: str, ca_file: str) -> None:
+    shorten_pull_backoff()
+    ca, task = Path(ca_file).read_bytes(), TaskType.SERVER_APP
     claim = claim_task(int(port), Path(secret_file).read_text(), ca, task)
     if claim.task.run_id != int(run):
         sys.exit("The run was stopped before its ServerApp started.")
     sys.argv = [
         task,
         f"--runtime-api-address=127.0.0.1:{port}",
-        f"--root-certificates={ca_file}" if ca_file else "--insecure",
+        f"--root-certificates={ca_file}",
         f"--token={claim.token}",
     ]
-    main()
+    flwr_serverapp()
 
 
 if __name__ == "__main__":

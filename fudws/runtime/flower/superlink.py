@@ -7,11 +7,9 @@ them, so a killed command leaves nothing that holds the workspace.
 import hashlib
 import os
 import secrets
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,20 +20,17 @@ from flwr.proto import control_pb2 as control
 from flwr.proto.fab_pb2 import Fab
 from flwr.supercore.control import ControlHttpClient
 
-from fudws.runtime.processes import child, flower_environment, run_folder
+from fudws.runtime.outcome import CARRY_ON, run_failed, server_app_died
+from fudws.runtime.processes import child, flower_environment, module_command, run_folder
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
-from fudws_core.hardware import cpu_allowance
 from fudws_core.protocol import Record
-from server_app.run_config import ERROR_MARK
 
 START_SECONDS = 120
-# Each poll costs the SuperLink milliseconds of a core that a simulated silo could use.
-POLL_SECONDS = 0.4
+POLL_SECONDS = 0.1
 # There is one run at a time, so any that was left behind is among the latest.
 LATEST_RUNS = 3
 SECRET_HEADER = "x-fudws-secret"
-CARRY_ON = "Run the command again to carry on from the last finished round."
 LINK_STOPPED = f"The SuperLink has stopped. {CARRY_ON}"
 
 
@@ -49,20 +44,18 @@ class Access(Record):
 class Link:
     """The Control API of a SuperLink on this machine. ServerApps write their output to `log`."""
 
-    def __init__(
-        self, access: Access, log: Path, ca: Path | None = None, simulated_silos: int = 0
-    ) -> None:
+    def __init__(self, access: Access, log: Path, ca: Path) -> None:
         def add_secret(call: Any, send: Callable[[Any], Any]) -> Any:
             call.request.headers[SECRET_HEADER] = access.secret
             return send(call)
 
         # The client would otherwise send loopback requests to a configured proxy.
         os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
-        self.access, self.log, self.ca, self.simulated_silos = access, log, ca, simulated_silos
+        self.access, self.log, self.ca = access, log, ca
         self.api = ControlHttpClient.from_server_address(
             f"127.0.0.1:{access.port}",
-            not ca,
-            ca.read_bytes() if ca else None,
+            False,
+            ca.read_bytes(),
             [SimpleNamespace(intercept=add_secret)],
         )
 
@@ -96,12 +89,6 @@ class Link:
             fab=Fab(hash_str=hashlib.sha256(bundle).hexdigest(), content=bundle),
             override_config=user_config_to_proto(dict(config)),
         )
-        if self.simulated_silos:
-            workers = min(self.simulated_silos, cpu_allowance())
-            simulation = request.override_federation_config
-            simulation.num_supernodes = self.simulated_silos
-            simulation.client_resources_num_cpus = cpu_allowance() // workers
-            simulation.init_args_num_cpus = cpu_allowance() // workers * workers
         return self.api.StartRun(request).run_id
 
     def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
@@ -109,22 +96,9 @@ class Link:
         with run_folder() as scratch, self.log.open("wb") as log:
             # A file, as every user of the machine can read a command line.
             write_atomically(scratch / "secret", self.access.secret.encode(), durable=False)
-            kind = "simulation" if self.simulated_silos else "deployment"
-            arguments = (run, self.access.port, scratch / "secret", kind, self.ca or "")
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "fudws.runtime.flower.launch",
-                *map(str, arguments),
-            ]
-            environment = flower_environment(
-                FLWR_HOME=str(scratch),
-                RAY_TMPDIR=str(scratch),
-                # Ray's ports would otherwise run code for any user of the machine.
-                RAY_AUTH_MODE="token",
-                RAY_AUTH_TOKEN=secrets.token_hex(),
-            )
+            arguments = (run, self.access.port, scratch / "secret", self.ca)
+            command = module_command("fudws.runtime.flower.launch", *arguments)
+            environment = flower_environment(FLWR_HOME=str(scratch))
             with child(command, environment, log, scratch) as server_app:
                 self._wait_for(run, tick, lambda: server_app.poll() is None)
 
@@ -139,7 +113,7 @@ class Link:
                 status = self.api.ListRuns(control.ListRunsRequest(run_id=run)).run_dict[run].status
                 tick()
                 if not lived and status.status != "finished":
-                    raise FudwsError(f"The ServerApp has died. {self.log} says why. {CARRY_ON}")
+                    raise server_app_died(self.log)
         except httpx.HTTPError:
             raise FudwsError(LINK_STOPPED) from None
         finally:
@@ -147,18 +121,11 @@ class Link:
                 with suppress(httpx.HTTPError):
                     self.api.StopRun(control.StopRunRequest(run_id=run))
         if status.sub_status != "completed":
-            _, mark, message = status.details.partition(ERROR_MARK)
-            raise FudwsError(
-                message
-                if mark
-                else f"The Flower run ended as '{status.sub_status}': {status.details}\n{CARRY_ON}"
-            )
+            raise run_failed(status.details or status.sub_status, self.log)
 
 
 @contextmanager
-def own_superlink(
-    arguments: Sequence[str], log: Path, ca: Path | None = None, simulated_silos: int = 0
-) -> Iterator[Link]:
+def own_superlink(arguments: Sequence[str], log: Path, ca: Path) -> Iterator[Link]:
     """In memory, so that no weights reach its disk. Its own output goes beside `log`."""
     own_log, secret = log.with_name("superlink.log"), secrets.token_hex()
     with run_folder() as scratch, own_log.open("wb") as output:
@@ -166,15 +133,8 @@ def own_superlink(
         write_atomically(secret_file, secret.encode(), durable=False)
         # At INFO a long-lived SuperLink would log every call.
         environment = flower_environment(FLWR_HOME=str(scratch), FLWR_LOG_LEVEL="WARNING")
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "fudws.runtime.flower.guard",
-            str(secret_file),
-            str(port_file),
-        ]
-        with child([*command, *arguments], environment, output, scratch) as process:
+        command = module_command("fudws.runtime.flower.guard", secret_file, port_file, *arguments)
+        with child(command, environment, output, scratch) as process:
 
             def wait_until(ready: Callable[[], bool]) -> None:
                 deadline = time.monotonic() + START_SECONDS
@@ -185,14 +145,6 @@ def own_superlink(
 
             wait_until(port_file.exists)
             access = Access(port=int(port_file.read_text()), secret=secret)
-            link = Link(access, log, ca, simulated_silos)
+            link = Link(access, log, ca)
             wait_until(link.answers)
             yield link
-
-
-@contextmanager
-def simulation(silos: int, log: Path) -> Iterator[Link]:
-    if not find_spec("ray"):
-        raise ModuleNotFoundError(name="ray")
-    with own_superlink(["--insecure", "--simulation"], log, simulated_silos=silos) as link:
-        yield link

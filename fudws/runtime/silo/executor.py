@@ -6,7 +6,6 @@ That process must never compute with torch, as its threads and CUDA do not survi
 
 import hashlib
 import logging
-import os
 import time
 import traceback
 from contextlib import suppress
@@ -22,8 +21,9 @@ from client_app.app import app as installed_app
 from client_app.state import SiloState
 from fudws.runtime.flower.installing import load_bundle
 from fudws.runtime.flower.tasks import CANNOT_LOAD, CRASHED, NOT_APPROVED, NodeTask, node_task
+from fudws.runtime.forking import fork
 from fudws.runtime.silo.health import remember_bundle
-from fudws.runtime.silo.node import Node, fork
+from fudws.runtime.silo.node import Node
 from fudws_core.policy import SiloHome
 
 log = logging.getLogger(__name__)
@@ -72,8 +72,6 @@ def run_watched(app: ClientApp, task: NodeTask, node: Node) -> Message:
     message = task.message
 
     def work(replies: Connection) -> None:
-        # That check finds a GPU even when its driver is too old to use.
-        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
         # Every fork would otherwise draw the same random numbers.
         torch.seed()
         np.random.seed()

@@ -1,17 +1,12 @@
 """Flower's SuperNode, in a process of its own. It carries messages, and runs no app."""
 
-import multiprocessing
-import os
 import secrets
-import signal
-import threading
-from collections.abc import Callable
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from fudws.runtime.flower.patches import NodeLoop, tune_connection
 from fudws.runtime.flower.supernode import run_supernode
+from fudws.runtime.forking import fork
 from fudws.runtime.processes import free_port
 from fudws.runtime.silo.health import Pulse
 from fudws.runtime.silo.route import Route
@@ -19,26 +14,6 @@ from fudws_core.files import write_atomically
 from fudws_core.policy import SiloHome
 
 GOODBYE_SECONDS = 5
-
-
-def fork(work: Callable[[Connection], None]) -> tuple[BaseProcess, Connection]:
-    """Run `work` in a child that has our imports and ends with us. Returns a pipe to it."""
-
-    def end_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    def main() -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
-        threading.Thread(target=end_with_parent, daemon=True).start()
-        work(theirs)
-
-    ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(target=main)
-    process.start()
-    theirs.close()
-    return process, ours
 
 
 class Node:

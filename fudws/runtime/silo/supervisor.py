@@ -1,6 +1,5 @@
 """A running silo: keeps a SuperNode alive, and carries out the tasks that it brings."""
 
-import gc
 import importlib
 import logging
 import time
@@ -12,6 +11,7 @@ import httpx
 from fudws.runtime.flower.bundle import bundle_hash
 from fudws.runtime.flower.patches import DONE, TASK, shorten_pull_backoff
 from fudws.runtime.flower.tasks import TRANSFER_ERRORS
+from fudws.runtime.forking import importing_for_forks
 from fudws.runtime.processes import run_folder
 from fudws.runtime.silo.enrolment import wait_until_enrolled
 from fudws.runtime.silo.executor import carry_out_task
@@ -32,10 +32,9 @@ def supervise(home: SiloHome, route: Route, stay: bool) -> None:
     bundle_hash()  # of the installed code, before a bundle takes that code's place
     ignore_proxy_variables()
     shorten_pull_backoff()
-    for name in IMPORTED_LATE:
-        importlib.import_module(name)
-    # The collector would otherwise touch, and so copy, all of this in every child.
-    gc.freeze()
+    with importing_for_forks():
+        for name in IMPORTED_LATE:
+            importlib.import_module(name)
     with run_folder() as scratch:
         while wait_until_enrolled(home, route, stay):
             started = time.monotonic()

@@ -1,4 +1,4 @@
-"""The `fudws` command and a bare `flwr run`, on real Flower and Ray processes."""
+"""The `fudws` command and a bare `flwr run`, on real processes."""
 
 import json
 import os
@@ -8,10 +8,9 @@ import sys
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 
-import grpc
 import psutil
 import pytest
-from deployments import assert_private, eventually
+from deployments import eventually
 from federations import (
     FUDWS,
     ROOT,
@@ -24,6 +23,7 @@ from federations import (
 )
 from PIL import Image
 
+from fudws import train
 from fudws.runtime.processes import free_port
 from fudws_core.errors import FudwsError
 from server_app.workspace import Workspace
@@ -54,18 +54,6 @@ def training(folder, rounds):
         return False
 
     eventually(lambda: not any(map(alive, family)))
-
-
-def assert_no_other_user_can_run_code(family):
-    def port_of(word):
-        (owner,) = (p for p in family if p.is_running() and word in " ".join(p.cmdline()[:4]))
-        return next(line.laddr.port for line in owner.net_connections() if line.status == "LISTEN")
-
-    assert_private(port_of("fudws.runtime.flower.guard"))
-    with grpc.insecure_channel(f"127.0.0.1:{port_of('gcs_server')}") as ray:
-        ask = ray.unary_unary("/ray.rpc.NodeInfoGcsService/GetClusterId")
-        with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
-            ask(b"", timeout=60)
 
 
 def test_help_version_and_a_timm_model_print_nothing_odd(tmp_path):
@@ -111,10 +99,9 @@ def test_kill_and_resume_give_the_model_of_an_unbroken_run(tmp_path):
 def test_a_running_train_refuses_a_second_takes_up_a_request_and_stays_local(trained):
     with training(trained.folder, 10**6) as (process, family):
         assert "Another command" in fudws("train", trained.folder, fails=True).stderr
-        commands = [" ".join(member.cmdline()) for member in family if member.is_running()]
-        assert any("raylet" in command for command in commands)
-        assert not any("dashboard/dashboard.py" in command for command in commands)
-        assert_no_other_user_can_run_code(family)
+        assert not any(member.net_connections("inet") for member in family)
+        sockets = [line for member in family for line in member.net_connections("unix")]
+        assert not any(line.laddr for line in sockets)
         choices = ["--method", "fudws-paper", "--accept-unverified", "--yes"]
         assert "verdict unverified" in fudws("forget", trained.folder, "west", *choices).stdout
         rounds = status(trained.folder)["rounds"]
@@ -122,6 +109,16 @@ def test_a_running_train_refuses_a_second_takes_up_a_request_and_stays_local(tra
         process.send_signal(signal.SIGINT)
         assert process.wait(60) != 0
     assert status(trained.folder)["contributors"] == ["north", "south"]
+
+
+def test_a_dead_worker_ends_the_command_with_the_reason(trained):
+    def kill_a_worker(event):
+        for process in psutil.Process().children(recursive=True):
+            if "fudws.runtime.simulation.host" in process.parent().cmdline()[:4]:
+                return process.kill()
+
+    with pytest.raises(FudwsError, match="plays the silos died with code -9"):
+        train(trained.folder, 10**6, on_event=kill_a_worker)
 
 
 def test_help_status_and_a_standby_s_promotion_need_neither_torch_nor_flower(trained):
