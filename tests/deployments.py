@@ -92,6 +92,15 @@ class Deployment:
     def run_silo(self, silo):
         return self.start(silo, "silo", "run", "--silo", self.root / silo)
 
+    def start_everything(self):
+        """Returns once `fudws serve` has heard from every silo."""
+        silos = self.workspace.history.silos.keys()
+        self.serve()
+        eventually(lambda: "Listening" in self.output("serve"))
+        for silo in silos:
+            self.run_silo(silo)
+        eventually(lambda: read_contacts(self.workspace).keys() == silos)
+
     def output(self, name):
         return (self.root / f"{name}.log").read_text()
 
@@ -113,11 +122,7 @@ def deployed(root, images_by_silo, classes, settings=TINY):
     try:
         for silo, images in images_by_silo.items():
             federation.enrol(silo, images)
-        federation.serve()
-        eventually(lambda: "Listening" in federation.output("serve"))
-        for silo in images_by_silo:
-            federation.run_silo(silo)
-        eventually(lambda: read_contacts(federation.workspace).keys() == images_by_silo.keys())
+        federation.start_everything()
         yield federation
     finally:
         federation.close()

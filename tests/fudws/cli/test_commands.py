@@ -115,7 +115,7 @@ def test_a_dead_worker_ends_the_command_with_the_reason(trained):
     def kill_a_worker(event):
         for process in psutil.Process().children(recursive=True):
             if "fudws.runtime.simulation.host" in process.parent().cmdline()[:4]:
-                return process.kill()
+                process.kill()
 
     with pytest.raises(FudwsError, match="plays the silos died with code -9"):
         train(trained.folder, 10**6, on_event=kill_a_worker)
