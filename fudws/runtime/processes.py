@@ -24,12 +24,15 @@ def run_folder() -> AbstractContextManager[Path]:
     return scratch_folder(Path("/tmp"), ".fudws-run-*")
 
 
+def own_import_folders() -> list[str]:
+    """A notebook finds the user's factory beside it, and so must the processes that it starts."""
+    places = (os.path.abspath(place) for place in sys.path)
+    return [place for place in places if not place.startswith((sys.prefix, sys.base_prefix))]
+
+
 def flower_environment(**more: str) -> dict[str, str]:
     """Flower starts its own programs by name, and ours need not be on the PATH."""
-    # A notebook finds the user's factory beside it, and so must the silos.
-    own = (os.path.abspath(place) for place in sys.path)
-    outside = [place for place in own if not place.startswith((sys.prefix, sys.base_prefix))]
-    more = {"PYTHONPATH": os.pathsep.join(outside), **more}
+    more = {"PYTHONPATH": os.pathsep.join(own_import_folders()), **more}
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     return {**os.environ, **QUIET_ENVIRONMENT, "PATH": path, **more}
 

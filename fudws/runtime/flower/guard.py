@@ -4,13 +4,17 @@ Flower's Control API has no authentication, and every user of a machine can reac
 """
 
 import hmac
+import os
 import socket
+import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import uvicorn
+from anyio.to_thread import current_default_thread_limiter
 from flwr.superlink.cli import flower_superlink
 from starlette.datastructures import Headers
 from starlette.responses import Response
@@ -18,14 +22,19 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fudws.runtime.flower.patches import replace
 from fudws.runtime.flower.superlink import SECRET_HEADER
+from fudws.runtime.flower.waiting import answer_on_arrival
+from fudws.runtime.processes import module_command
 from fudws_core.files import write_atomically
 
 # Flower guards these itself, with the same secret and with the tokens that it hands to tasks.
 RUNTIME_API = "/v1/runtime/"
+# Each open question takes a thread, and the ServerApp has some for every silo.
+THREADS = 1000
 
 
 def guarded(app: ASGIApp, secret: bytes) -> ASGIApp:
     async def check(scope: Scope, receive: Receive, send: Send) -> None:
+        current_default_thread_limiter().total_tokens = THREADS
         allowed = (
             scope["type"] == "lifespan"
             or scope["path"].startswith(RUNTIME_API)
@@ -36,6 +45,13 @@ def guarded(app: ASGIApp, secret: bytes) -> ASGIApp:
     return check
 
 
+def start_launcher(secret_file: Path, listener: socket.socket) -> None:
+    """Neither is of use without the other, and `fudws serve` replaces a SuperLink that ends."""
+    command = module_command("fudws.runtime.flower.launch", secret_file, listener.fileno())
+    launcher = subprocess.Popen(command, pass_fds=[listener.fileno()])
+    threading.Thread(target=lambda: os._exit(launcher.wait()), daemon=True).start()
+
+
 def run_superlink(secret_file: Path, port_file: Path, arguments: list[str]) -> None:
     def serve(app: ASGIApp, **options: Any) -> None:
         # Bound before it is announced, so that no other user's program can take the port first.
@@ -43,10 +59,14 @@ def run_superlink(secret_file: Path, port_file: Path, arguments: list[str]) -> N
         with socket.socket(proto=socket.IPPROTO_TCP) as listener:
             listener.bind(("127.0.0.1", 0))
             listener.listen()
-            write_atomically(port_file, b"%d" % listener.getsockname()[1], durable=False)
+            ports = b"%d %d" % (listener.getsockname()[1], launches.getsockname()[1])
+            write_atomically(port_file, ports, durable=False)
             config = uvicorn.Config(guarded(app, secret_file.read_bytes()), **options)
             uvicorn.Server(config).run([listener])
 
+    launches = socket.create_server(("127.0.0.1", 0))
+    start_launcher(secret_file, launches)
+    answer_on_arrival()
     replace("flwr.superlink.cli.flower_superlink", "uvicorn", SimpleNamespace(run=serve))
     # With its own executor, Flower would ignore the secret and let anyone claim a task.
     own = ["--isolation=process", f"--superexec-auth-secret-file={secret_file}"]

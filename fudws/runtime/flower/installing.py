@@ -12,11 +12,8 @@ from fudws.runtime.flower.bundle import BUNDLED
 from fudws_core.files import delete
 
 
-@lru_cache(maxsize=1)
-def load_bundle(bundle: bytes, scratch: Path) -> ClientApp:
+def install_bundle(bundle: bytes, scratch: Path) -> Path:
     """Modules imported earlier go on using the installed code, which they hold by reference."""
-    # Should this fail, the last bundle's files are gone all the same.
-    load_bundle.cache_clear()
     # Flower would reuse any folder whose name shares eight digits with the hash.
     delete(scratch / "bundle")
     folder = install_from_fab(bundle, scratch / "bundle", skip_prompt=True)
@@ -24,4 +21,12 @@ def load_bundle(bundle: bytes, scratch: Path) -> ClientApp:
     for name in [name for name in sys.modules if name.partition(".")[0] in BUNDLED]:
         del sys.modules[name]
     importlib.invalidate_caches()
+    return folder
+
+
+@lru_cache(maxsize=1)
+def load_bundle(bundle: bytes, scratch: Path) -> ClientApp:
+    # Should this fail, the last bundle's files are gone all the same.
+    load_bundle.cache_clear()
+    install_bundle(bundle, scratch)
     return importlib.import_module("client_app.app").app

@@ -9,15 +9,9 @@ from flwr.app import Message, RecordDict
 from flwr.common.constant import SUPERLINK_NODE_ID
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
 RUN_ID, SERVER_ID = 1, SUPERLINK_NODE_ID
 POLL_SECONDS = 0.01
-
-
-def act_as(node: int) -> None:
-    """Flower stamps each new Message with this process's identity."""
-    TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = RUN_ID, node, node
 
 
 class Answerer(Protocol):
@@ -28,7 +22,6 @@ class Answerer(Protocol):
 
 class WorkerGrid(Grid):
     def __init__(self, nodes: int, workers: Answerer) -> None:
-        act_as(SERVER_ID)
         self._nodes, self._workers, self._run = nodes, workers, Run.create_empty(RUN_ID)
 
     @property

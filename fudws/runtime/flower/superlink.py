@@ -1,12 +1,13 @@
 """A SuperLink of our own, and runs on it. The client for its Control API is internal to Flower.
 
-It runs no app itself. Whoever starts a run also runs its ServerApp, as a child that cannot outlive
-them, so a killed command leaves nothing that holds the workspace.
+It runs no app itself. Whoever starts a run has the launcher beside it fork the ServerApp.
 """
 
 import hashlib
 import os
 import secrets
+import select
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -20,14 +21,20 @@ from flwr.proto import control_pb2 as control
 from flwr.proto.fab_pb2 import Fab
 from flwr.supercore.control import ControlHttpClient
 
-from fudws.runtime.outcome import CARRY_ON, run_failed, server_app_died
-from fudws.runtime.processes import child, flower_environment, module_command, run_folder
+from fudws.runtime.outcome import CARRY_ON, TICK_SECONDS, run_failed, server_app_died
+from fudws.runtime.processes import (
+    child,
+    flower_environment,
+    module_command,
+    own_import_folders,
+    run_folder,
+)
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.protocol import Record
 
 START_SECONDS = 120
-POLL_SECONDS = 0.1
+POLL_SECONDS = 1
 # There is one run at a time, so any that was left behind is among the latest.
 LATEST_RUNS = 3
 SECRET_HEADER = "x-fudws-secret"
@@ -38,7 +45,18 @@ class Access(Record):
     """What it takes to use a SuperLink."""
 
     port: int
+    launcher_port: int
     secret: str
+
+
+class Launch(Record):
+    """A request for a run's ServerApp."""
+
+    run: int
+    access: Access
+    ca: Path
+    log: Path
+    import_from: list[str]
 
 
 class Link:
@@ -93,35 +111,55 @@ class Link:
 
     def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
         """Carry the run out, and raise if it failed. If we stop first, so does the run."""
-        with run_folder() as scratch, self.log.open("wb") as log:
-            # A file, as every user of the machine can read a command line.
-            write_atomically(scratch / "secret", self.access.secret.encode(), durable=False)
-            arguments = (run, self.access.port, scratch / "secret", self.ca)
-            command = module_command("fudws.runtime.flower.launch", *arguments)
-            environment = flower_environment(FLWR_HOME=str(scratch))
-            with child(command, environment, log, scratch) as server_app:
-                self._wait_for(run, tick, lambda: server_app.poll() is None)
-
-    def _wait_for(
-        self, run: int, tick: Callable[[], object], server_app_lives: Callable[[], bool]
-    ) -> None:
-        status = None
         try:
-            while status is None or status.status != "finished":
-                time.sleep(POLL_SECONDS)
-                lived = server_app_lives()
-                status = self.api.ListRuns(control.ListRunsRequest(run_id=run)).run_dict[run].status
-                tick()
-                if not lived and status.status != "finished":
-                    raise server_app_died(self.log)
+            with self._server_app(run) as connection:
+                checked = time.monotonic()
+                while not select.select([connection], [], [], TICK_SECONDS)[0]:
+                    tick()
+                    # A ServerApp would wait for ever for a SuperLink that has stopped.
+                    if time.monotonic() > checked + POLL_SECONDS:
+                        self._status(run)
+                        checked = time.monotonic()
+            status = self._status(run)
         except httpx.HTTPError:
             raise FudwsError(LINK_STOPPED) from None
-        finally:
-            if status is None or status.status != "finished":
-                with suppress(httpx.HTTPError):
-                    self.api.StopRun(control.StopRunRequest(run_id=run))
+        except BaseException:
+            self._stop(run)
+            raise
+        if status.status != "finished":
+            self._stop(run)
+            raise server_app_died(self.log)
+        tick()
         if status.sub_status != "completed":
             raise run_failed(status.details or status.sub_status, self.log)
+
+    @contextmanager
+    def _server_app(self, run: int) -> Iterator[socket.socket]:
+        """The connection closes when the ServerApp ends, and the other way round."""
+        self.log.write_bytes(b"")
+        launch = Launch(
+            run=run, access=self.access, ca=self.ca, log=self.log, import_from=own_import_folders()
+        )
+        try:
+            connection = socket.create_connection(("127.0.0.1", self.access.launcher_port))
+        except ConnectionError:
+            raise FudwsError(LINK_STOPPED) from None
+        with connection:
+            connection.sendall(f"{self.access.secret}{launch.model_dump_json()}\n".encode())
+            try:
+                yield connection
+            finally:
+                # Once it has gone, so has its lock on the workspace.
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_WR)
+                    connection.recv(1)
+
+    def _status(self, run: int) -> Any:
+        return self.api.ListRuns(control.ListRunsRequest(run_id=run)).run_dict[run].status
+
+    def _stop(self, run: int) -> None:
+        with suppress(httpx.HTTPError):
+            self.api.StopRun(control.StopRunRequest(run_id=run))
 
 
 @contextmanager
@@ -144,7 +182,8 @@ def own_superlink(arguments: Sequence[str], log: Path, ca: Path) -> Iterator[Lin
                     time.sleep(0.05)
 
             wait_until(port_file.exists)
-            access = Access(port=int(port_file.read_text()), secret=secret)
+            port, launcher_port = map(int, port_file.read_text().split())
+            access = Access(port=port, launcher_port=launcher_port, secret=secret)
             link = Link(access, log, ca)
             wait_until(link.answers)
             yield link

@@ -4,7 +4,8 @@ import secrets
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from fudws.runtime.flower.patches import NodeLoop, tune_connection
+from fudws.runtime.flower.node_loop import NodeLoop
+from fudws.runtime.flower.patches import tune_connection
 from fudws.runtime.flower.supernode import run_supernode
 from fudws.runtime.forking import fork
 from fudws.runtime.processes import free_port
@@ -17,12 +18,12 @@ GOODBYE_SECONDS = 5
 
 
 class Node:
-    """`news` gives TASK and NEWER_TASK, takes DONE, and fails once the SuperNode has ended."""
+    """`news` gives a NodeTask or NEWER_TASK, takes replies, and fails once the process ends."""
 
     def __init__(self, home: SiloHome, route: Route, scratch: Path) -> None:
         self.home, self.route, self.secret_file = home, route, scratch / "secret"
-        self.port, self.secret = free_port(), secrets.token_hex()
-        write_atomically(self.secret_file, self.secret.encode())
+        # Nothing uses the SuperNode's Runtime API, and without this secret nothing can.
+        write_atomically(self.secret_file, secrets.token_hex().encode())
         self.process, self.news = fork(self._run)
 
     def _run(self, news: Connection) -> None:
@@ -33,7 +34,7 @@ class Node:
             f"--root-certificates={self.home.ca}",
             f"--auth-supernode-private-key={self.home.key}",
             "--host=127.0.0.1",
-            f"--port={self.port}",
+            f"--port={free_port()}",
             "--isolation=process",
             f"--superexec-auth-secret-file={self.secret_file}",
         )

@@ -6,17 +6,16 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-import httpx
-
 from fudws.runtime.flower.bundle import bundle_hash
-from fudws.runtime.flower.patches import DONE, TASK, shorten_pull_backoff
-from fudws.runtime.flower.tasks import TRANSFER_ERRORS
+from fudws.runtime.flower.patches import shorten_pull_backoff
+from fudws.runtime.flower.tasks import NodeTask
 from fudws.runtime.forking import importing_for_forks
 from fudws.runtime.processes import run_folder
 from fudws.runtime.silo.enrolment import wait_until_enrolled
 from fudws.runtime.silo.executor import carry_out_task
 from fudws.runtime.silo.node import Node
 from fudws.runtime.silo.route import Route, ignore_proxy_variables
+from fudws.runtime.silo.worker import IDLE_SECONDS, Worker
 from fudws_core.policy import SiloHome
 
 log = logging.getLogger(__name__)
@@ -47,9 +46,11 @@ def supervise(home: SiloHome, route: Route, stay: bool) -> None:
 
 
 def serve_tasks(node: Node, scratch: Path) -> None:
-    """Until the SuperNode ends or stops answering."""
-    with suppress(EOFError, ConnectionError, httpx.HTTPError, *TRANSFER_ERRORS):
+    """Until the SuperNode ends."""
+    with suppress(EOFError, OSError), closing(Worker()) as worker:
         while True:
-            if node.news.recv() == TASK:
-                carry_out_task(node, scratch)
-                node.news.send(DONE)
+            if not node.news.poll(IDLE_SECONDS):
+                worker.close()
+            elif isinstance(task := node.news.recv(), NodeTask):
+                node.news.send(carry_out_task(task, node, worker, scratch))
+                del task  # it holds a model

@@ -17,6 +17,7 @@ with importing_for_forks():
 
     from client_app.app import app as client_app
     from fudws.runtime.flower.local_grid import RUN_ID, SERVER_ID, WorkerGrid
+    from fudws.runtime.flower.tasks import act_as
     from fudws.runtime.simulation.running import OUTCOME_FILE, SIMULATION_FILE, Simulation
     from fudws.runtime.simulation.workers import Workers
     from fudws_core.files import write_atomically
@@ -29,6 +30,7 @@ def host(simulation: Simulation) -> None:
         import_library_of(simulation.model)
     with closing(Workers(client_app, simulation.workers)) as workers:
         context = Context(RUN_ID, SERVER_ID, {}, RecordDict(), dict(simulation.run_config))
+        act_as(context)
         server_app(WorkerGrid(simulation.silos, workers), context)
 
 

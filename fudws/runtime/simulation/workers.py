@@ -9,17 +9,10 @@ from multiprocessing.process import BaseProcess
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from fudws.runtime.flower.local_grid import RUN_ID, act_as
+from fudws.runtime.flower.local_grid import RUN_ID
+from fudws.runtime.flower.tasks import answer_messages
 from fudws.runtime.forking import fork
 from fudws.runtime.outcome import CARRY_ON
-
-
-def answer_messages(app: ClientApp, pipe: Connection) -> None:
-    while True:
-        message = pipe.recv()
-        act_as(node := message.metadata.dst_node_id)
-        # A silo keeps its state on disk, so the context's need not be carried along.
-        pipe.send(app(message, Context(RUN_ID, node, {"partition-id": node}, RecordDict(), {})))
 
 
 class Workers:
@@ -70,7 +63,8 @@ class Workers:
                 self._changed.wait()
             message = self._queue.pop(place)
             self._busy_nodes.add(node := message.metadata.dst_node_id)
-        pipe.send(message)
+        # A silo keeps its state on disk, so the context's need not be carried along.
+        pipe.send((message, Context(RUN_ID, node, {"partition-id": node}, RecordDict(), {})))
         reply = pipe.recv()
         with self._changed:
             self._replies[message.metadata.message_id] = reply

@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import json
+import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -21,6 +22,7 @@ from fudws.runtime.coordinator.deployment import Deployment
 from fudws.runtime.coordinator.fleet import fleet_for_command
 from fudws.runtime.coordinator.listing import read_listing
 from fudws.runtime.flower import bundle as bundles
+from fudws.runtime.flower.superlink import Access, Launch
 from fudws.runtime.processes import free_port
 from fudws.runtime.silo.doctor import examine
 from server_app.workspace.contacts import NOT_APPROVED, read_contacts
@@ -67,8 +69,8 @@ def supernode(federation, silo):
     return children(federation, silo)[0]
 
 
-def waiting_task(federation, silo):
-    """The silo's task, once there is one."""
+def worker(federation, silo):
+    """The process of the silo's tasks, if there is one. Each run gets its own."""
     return children(federation, silo)[1:]
 
 
@@ -92,7 +94,7 @@ def stalled_training(federation):
     with FileLock(federation.home("south").lock):
         done = train_requests(federation, "south") - asked["south"]
         eventually(lambda: train_requests(federation, "north") - asked["north"] > done)
-        eventually(lambda: waiting_task(federation, "south"))
+        eventually(lambda: worker(federation, "south"))
         yield command
 
 
@@ -183,9 +185,23 @@ def test_the_control_api_and_the_runtime_api_want_the_secret(federation):
     assert_private(port, Certificates(federation.folder).ca.read_bytes())
 
 
+def test_the_launcher_of_server_apps_wants_the_secret(federation):
+    access = Access.model_validate_json((federation.folder / "serving.json").read_bytes())
+    for secret, obeyed in (("0" * len(access.secret), False), (access.secret, True)):
+        log = federation.root / f"obeyed-{obeyed}.log"
+        launch = Launch(run=0, access=access, ca=log.with_name("none"), log=log, import_from=[])
+        with socket.create_connection(("127.0.0.1", access.launcher_port)) as launcher:
+            launcher.sendall(f"{secret}{launch.model_dump_json()}\n".encode())
+            with suppress(ConnectionResetError):
+                launcher.recv(1)
+        assert log.exists() == obeyed
+
+
 def test_a_reply_to_a_stopped_run_costs_the_silo_nothing(federation):
+    earlier = worker(federation, "south")
+
     def stop_once_south_has_it():
-        if waiting_task(federation, "south"):
+        if worker(federation, "south") not in ([], earlier):
             raise InterruptedError
 
     def dropped():
@@ -224,9 +240,9 @@ def test_a_killed_command_leaves_no_run_and_the_silo_drops_its_round(federation)
 def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
     with stalled_training(federation) as command:
         done = federation.workspace.history.current.rounds
-        eventually(lambda: waiting_task(federation, "south"))[0].kill()
+        eventually(lambda: worker(federation, "south"))[0].kill()
         eventually(lambda: federation.workspace.history.current.rounds > done)
-        descendant(command, "fudws.runtime.flower.launch").kill()
+        descendant(federation.processes["serve"], "fudws.runtime.flower.launch").kill()
         assert command.wait() == 1
     assert "ServerApp has died" in federation.output("train")
     workspace = federation.workspace

@@ -45,8 +45,9 @@ def test_every_private_name_can_be_imported(file):
 
 def test_every_name_that_is_patched_is_there():
     patch_everything = """
-from fudws.runtime.flower import offline, patches
-patches.NodeLoop(None, None), patches.tune_connection(None), patches.shorten_pull_backoff()
+from fudws.runtime.flower import node_loop, offline, patches, server_task, waiting
+node_loop.NodeLoop(None, None), patches.tune_connection(None)
+server_task.tune_grid(), waiting.answer_on_arrival()
 patches.replace("flwr.superlink.cli.flower_superlink", "uvicorn", None), offline.keep_ray_local()
 """
     subprocess.run([sys.executable, "-c", patch_everything], check=True)
