@@ -1,17 +1,16 @@
 """A SuperLink of our own, and runs on it. The client for its Control API is internal to Flower.
 
-It runs no app itself. Whoever starts a run also runs its ServerApp, as a child that cannot outlive
-them, so a killed command leaves nothing that holds the workspace.
+It runs no app itself. Whoever starts a run has the launcher beside it fork the ServerApp.
 """
 
 import hashlib
 import os
 import secrets
-import sys
+import select
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,20 +21,23 @@ from flwr.proto import control_pb2 as control
 from flwr.proto.fab_pb2 import Fab
 from flwr.supercore.control import ControlHttpClient
 
-from fudws.runtime.processes import child, flower_environment, run_folder
+from fudws.runtime.outcome import CARRY_ON, TICK_SECONDS, run_failed, server_app_died
+from fudws.runtime.processes import (
+    child,
+    flower_environment,
+    module_command,
+    own_import_folders,
+    run_folder,
+)
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
-from fudws_core.hardware import cpu_allowance
 from fudws_core.protocol import Record
-from server_app.run_config import ERROR_MARK
 
 START_SECONDS = 120
-# Each poll costs the SuperLink milliseconds of a core that a simulated silo could use.
-POLL_SECONDS = 0.4
+POLL_SECONDS = 1
 # There is one run at a time, so any that was left behind is among the latest.
 LATEST_RUNS = 3
 SECRET_HEADER = "x-fudws-secret"
-CARRY_ON = "Run the command again to carry on from the last finished round."
 LINK_STOPPED = f"The SuperLink has stopped. {CARRY_ON}"
 
 
@@ -43,26 +45,35 @@ class Access(Record):
     """What it takes to use a SuperLink."""
 
     port: int
+    launcher_port: int
     secret: str
+
+
+class Launch(Record):
+    """A request for a run's ServerApp."""
+
+    run: int
+    access: Access
+    ca: Path
+    log: Path
+    import_from: list[str]
 
 
 class Link:
     """The Control API of a SuperLink on this machine. ServerApps write their output to `log`."""
 
-    def __init__(
-        self, access: Access, log: Path, ca: Path | None = None, simulated_silos: int = 0
-    ) -> None:
+    def __init__(self, access: Access, log: Path, ca: Path) -> None:
         def add_secret(call: Any, send: Callable[[Any], Any]) -> Any:
             call.request.headers[SECRET_HEADER] = access.secret
             return send(call)
 
         # The client would otherwise send loopback requests to a configured proxy.
         os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
-        self.access, self.log, self.ca, self.simulated_silos = access, log, ca, simulated_silos
+        self.access, self.log, self.ca = access, log, ca
         self.api = ControlHttpClient.from_server_address(
             f"127.0.0.1:{access.port}",
-            not ca,
-            ca.read_bytes() if ca else None,
+            False,
+            ca.read_bytes(),
             [SimpleNamespace(intercept=add_secret)],
         )
 
@@ -96,69 +107,63 @@ class Link:
             fab=Fab(hash_str=hashlib.sha256(bundle).hexdigest(), content=bundle),
             override_config=user_config_to_proto(dict(config)),
         )
-        if self.simulated_silos:
-            workers = min(self.simulated_silos, cpu_allowance())
-            simulation = request.override_federation_config
-            simulation.num_supernodes = self.simulated_silos
-            simulation.client_resources_num_cpus = cpu_allowance() // workers
-            simulation.init_args_num_cpus = cpu_allowance() // workers * workers
         return self.api.StartRun(request).run_id
 
     def follow(self, run: int, tick: Callable[[], object] = lambda: None) -> None:
         """Carry the run out, and raise if it failed. If we stop first, so does the run."""
-        with run_folder() as scratch, self.log.open("wb") as log:
-            # A file, as every user of the machine can read a command line.
-            write_atomically(scratch / "secret", self.access.secret.encode(), durable=False)
-            kind = "simulation" if self.simulated_silos else "deployment"
-            arguments = (run, self.access.port, scratch / "secret", kind, self.ca or "")
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "fudws.runtime.flower.launch",
-                *map(str, arguments),
-            ]
-            environment = flower_environment(
-                FLWR_HOME=str(scratch),
-                RAY_TMPDIR=str(scratch),
-                # Ray's ports would otherwise run code for any user of the machine.
-                RAY_AUTH_MODE="token",
-                RAY_AUTH_TOKEN=secrets.token_hex(),
-            )
-            with child(command, environment, log, scratch) as server_app:
-                self._wait_for(run, tick, lambda: server_app.poll() is None)
-
-    def _wait_for(
-        self, run: int, tick: Callable[[], object], server_app_lives: Callable[[], bool]
-    ) -> None:
-        status = None
         try:
-            while status is None or status.status != "finished":
-                time.sleep(POLL_SECONDS)
-                lived = server_app_lives()
-                status = self.api.ListRuns(control.ListRunsRequest(run_id=run)).run_dict[run].status
-                tick()
-                if not lived and status.status != "finished":
-                    raise FudwsError(f"The ServerApp has died. {self.log} says why. {CARRY_ON}")
+            with self._server_app(run) as connection:
+                checked = time.monotonic()
+                while not select.select([connection], [], [], TICK_SECONDS)[0]:
+                    tick()
+                    # A ServerApp would wait for ever for a SuperLink that has stopped.
+                    if time.monotonic() > checked + POLL_SECONDS:
+                        self._status(run)
+                        checked = time.monotonic()
+            status = self._status(run)
         except httpx.HTTPError:
             raise FudwsError(LINK_STOPPED) from None
-        finally:
-            if status is None or status.status != "finished":
-                with suppress(httpx.HTTPError):
-                    self.api.StopRun(control.StopRunRequest(run_id=run))
+        except BaseException:
+            self._stop(run)
+            raise
+        if status.status != "finished":
+            self._stop(run)
+            raise server_app_died(self.log)
+        tick()
         if status.sub_status != "completed":
-            _, mark, message = status.details.partition(ERROR_MARK)
-            raise FudwsError(
-                message
-                if mark
-                else f"The Flower run ended as '{status.sub_status}': {status.details}\n{CARRY_ON}"
-            )
+            raise run_failed(status.details or status.sub_status, self.log)
+
+    @contextmanager
+    def _server_app(self, run: int) -> Iterator[socket.socket]:
+        """The connection closes when the ServerApp ends, and the other way round."""
+        self.log.write_bytes(b"")
+        launch = Launch(
+            run=run, access=self.access, ca=self.ca, log=self.log, import_from=own_import_folders()
+        )
+        try:
+            connection = socket.create_connection(("127.0.0.1", self.access.launcher_port))
+        except ConnectionError:
+            raise FudwsError(LINK_STOPPED) from None
+        with connection:
+            connection.sendall(f"{self.access.secret}{launch.model_dump_json()}\n".encode())
+            try:
+                yield connection
+            finally:
+                # Once it has gone, so has its lock on the workspace.
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_WR)
+                    connection.recv(1)
+
+    def _status(self, run: int) -> Any:
+        return self.api.ListRuns(control.ListRunsRequest(run_id=run)).run_dict[run].status
+
+    def _stop(self, run: int) -> None:
+        with suppress(httpx.HTTPError):
+            self.api.StopRun(control.StopRunRequest(run_id=run))
 
 
 @contextmanager
-def own_superlink(
-    arguments: Sequence[str], log: Path, ca: Path | None = None, simulated_silos: int = 0
-) -> Iterator[Link]:
+def own_superlink(arguments: Sequence[str], log: Path, ca: Path) -> Iterator[Link]:
     """In memory, so that no weights reach its disk. Its own output goes beside `log`."""
     own_log, secret = log.with_name("superlink.log"), secrets.token_hex()
     with run_folder() as scratch, own_log.open("wb") as output:
@@ -166,15 +171,8 @@ def own_superlink(
         write_atomically(secret_file, secret.encode(), durable=False)
         # At INFO a long-lived SuperLink would log every call.
         environment = flower_environment(FLWR_HOME=str(scratch), FLWR_LOG_LEVEL="WARNING")
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "fudws.runtime.flower.guard",
-            str(secret_file),
-            str(port_file),
-        ]
-        with child([*command, *arguments], environment, output, scratch) as process:
+        command = module_command("fudws.runtime.flower.guard", secret_file, port_file, *arguments)
+        with child(command, environment, output, scratch) as process:
 
             def wait_until(ready: Callable[[], bool]) -> None:
                 deadline = time.monotonic() + START_SECONDS
@@ -184,15 +182,8 @@ def own_superlink(
                     time.sleep(0.05)
 
             wait_until(port_file.exists)
-            access = Access(port=int(port_file.read_text()), secret=secret)
-            link = Link(access, log, ca, simulated_silos)
+            port, launcher_port = map(int, port_file.read_text().split())
+            access = Access(port=port, launcher_port=launcher_port, secret=secret)
+            link = Link(access, log, ca)
             wait_until(link.answers)
             yield link
-
-
-@contextmanager
-def simulation(silos: int, log: Path) -> Iterator[Link]:
-    if not find_spec("ray"):
-        raise ModuleNotFoundError(name="ray")
-    with own_superlink(["--insecure", "--simulation"], log, simulated_silos=silos) as link:
-        yield link
