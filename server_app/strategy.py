@@ -161,7 +161,7 @@ class UnlearningStrategy(Strategy):
         start, reply_of = self._starts[key], partial(spool.get, key)
         if not assignment.returns_patches:
             return aggregate(assignment, start, step, reply_of)
-        previous = assignment.previous and unpack(self.workspace.load(assignment.previous))
+        previous = unpack(self.workspace.load(assignment.previous)) if assignment.previous else None
         patch = self._patches[index] = mean_patch(
             start, step, reply_of, assignment.momentum, previous
         )

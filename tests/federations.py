@@ -117,6 +117,11 @@ class FleetGrid(LocalGrid):
         return {"home": str(self.homes[node].folder)}
 
 
+def global_models(folder):
+    """Every stored model but those that no other silo has shaped."""
+    return [path for path in folder.rglob("*.safetensors") if path.parent.name != "solo"]
+
+
 def task_in(message):
     return Instruction.model_validate_json(message.content["task"]["json"])
 

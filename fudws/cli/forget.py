@@ -87,7 +87,8 @@ def ask_and_forget(
     # A program that reads the JSON cannot be asked, so only --yes makes a request.
     if dry_run or (as_json and not yes):
         tell(fudws.plan(folder, names, **choices))
-        return messages.print("That is only the plan: nothing was changed, and nothing requested.")
+        messages.print("That is only the plan: nothing was changed, and nothing requested.")
+        return
     with showing_progress(folder, with_results=not as_json) as show:
         fudws.forget(folder, names, confirm=confirm, on_event=show, **choices)
 

@@ -22,9 +22,7 @@ def init(
     ] = None,
     model: Annotated[
         str | None,
-        Option(
-            help="small-cnn, digit-cnn, vgg16, resnet18, vit, dinov2, a timm name or module:factory."
-        ),
+        Option(help="small-cnn, vgg16, resnet18, vit, dinov2, a timm name or module:factory."),
     ] = None,
     pretrained: Annotated[bool, Option("--pretrained", help="Start from public weights.")] = False,
     weights: Annotated[

@@ -102,7 +102,8 @@ def score_head(
     _, steps = strategy.exchange(
         [replace(usual, model=body, as_parcel=True)], ArrayRecord({"model": as_array(layer)})
     )
-    return strategy.commit([events.Evaluated(**dict(steps[0]) | {"parent": model.number})])[0]
+    scored = steps[0].model_copy(update={"parent": model.number})
+    return strategy.commit([events.Evaluated(**dict(scored))])[0]
 
 
 def score(strategy: UnlearningStrategy, model: ModelVersion) -> None:

@@ -10,7 +10,7 @@ from functools import partial
 
 import pytest
 import torch
-from federations import LocalGrid, make_workspace, operate
+from federations import LocalGrid, global_models, make_workspace, operate
 from flwr.app import Array
 
 from client_app.state import SiloState
@@ -113,7 +113,8 @@ def test_a_silo_with_a_full_disk_can_still_say_that_it_has_withdrawn(trained, mo
 
 
 SCENARIOS = {
-    "surgery": ({"accept_unverified": True}, 9),
+    "solo": ({}, 11),
+    "surgery": ({"method": "fudws", "accept_unverified": True}, 9),
     "paper": ({"method": "fudws-paper", "accept_unverified": True}, 4),
     "retrain": ({"method": "retrain"}, 5),
     "standby": ({}, 1),
@@ -149,7 +150,7 @@ def test_an_erasure_survives_a_crash_or_a_full_disk_anywhere(trained, monkeypatc
             assert between.model == expected.model
         after = operate(workspace, "train", rounds=0, recovery_epochs=0.75)
         assert read_status(after) == expected
-        assert len(list(after.folder.rglob("*.safetensors"))) == 2
+        assert len(global_models(after.folder)) == 2
 
 
 def test_training_resumes_to_the_same_model(trained, tmp_path, monkeypatch):
