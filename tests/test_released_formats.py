@@ -102,7 +102,7 @@ def test_silos_with_copies_train_on_and_do_not_pretend_to_see_removals(stored):
     workspace = operate(Workspace(stored / "dealt"), "train", rounds=1)
     with pytest.raises(FudwsError, match="hold copies of their images"):
         command("retrain", workspace.folder, "--yes")
-    assert verdicts(operate(workspace, "forget", names="west")) == {"west": ("retrain", "exact")}
+    assert verdicts(operate(workspace, "forget", names="west")) == {"west": ("solo", "exact")}
     assert not list(workspace.folder.glob("silos/west*/images.npz"))
 
 

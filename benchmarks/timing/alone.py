@@ -34,7 +34,9 @@ def surgery(scratch: Path, data: Path, model: str, size: int) -> dict[str, float
 
     with patch.object(default_method, "cut", timed):
         leaver = sorted(data.iterdir())[-1].name
-        workspace = operate(workspace, "forget", names=leaver, accept_unverified=True)
+        workspace = operate(
+            workspace, "forget", names=leaver, method="fudws", accept_unverified=True
+        )
     rounds = [e.event for e in workspace.ledger.entries if isinstance(e.event, events.Round)]
     silos = rounds[2].silos
     epoch, first = (sum(step.silos[silo].seconds for silo in silos) for step in rounds[1:3])
@@ -138,7 +140,7 @@ def commands(scratch: Path) -> dict[str, object]:
             ("init", folder, "--data", data),
             ("train", folder, "--rounds", 3),
             ("export", folder, before),
-            ("forget", folder, "site0", "--accept-unverified", "--yes"),
+            ("forget", folder, "site0", "--method=fudws", "--accept-unverified", "--yes"),
             ("export", folder, after),
             ("verify", after, "--silo", folder / "silos" / "site0", "--before", before),
             ("report", folder, "--out", folder / "report"),

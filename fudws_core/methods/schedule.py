@@ -24,8 +24,8 @@ def recovery_epochs(settings: Settings, pretrained: bool) -> list[float]:
     return [settings.recovery_epochs] if settings.recovery_epochs else usual
 
 
-def short_rounds(epochs: float, rounds_an_epoch: int = ROUNDS_AN_EPOCH) -> int:
-    return max(3, round(epochs * rounds_an_epoch))
+def short_rounds(epochs: float) -> int:
+    return max(3, round(epochs * ROUNDS_AN_EPOCH))
 
 
 def solo_schedule(settings: Settings, pretrained: bool) -> int:
@@ -54,7 +54,7 @@ class MergeRecovery:
 
     @property
     def rounds(self) -> int:
-        return short_rounds(self.epochs, self.rounds_an_epoch)
+        return round(self.epochs * self.rounds_an_epoch)
 
 
 def merge_recovery(settings: Settings, pretrained: bool, trained_rounds: int) -> MergeRecovery:

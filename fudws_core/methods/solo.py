@@ -20,6 +20,14 @@ def server(federation: Federation) -> Outcome:
     return Outcome(federation.fit_head(model)[0] if federation.has_head else model)
 
 
+def retrain_short(federation: Federation) -> Outcome:
+    """The same recovery and head from the origin, which shows what the solo models are worth."""
+    pretrained, rounds = federation.blueprint.pretrained, federation.current.rounds
+    length = merge_recovery(federation.settings, pretrained, rounds)
+    model = recover(federation, federation.origin, length)
+    return Outcome(federation.fit_head(model)[0] if federation.has_head else model)
+
+
 def recover(federation: Federation, model: ModelVersion, length: MergeRecovery) -> ModelVersion:
     previous, rounds = None, length.rounds
     for number in range(rounds):
@@ -37,3 +45,4 @@ def silo(site: Site) -> None:
 
 
 METHOD = Method(server, silo, gives_evidence=True)
+WITHOUT_SOLO_MODELS = Method(retrain_short, silo, gives_evidence=True)

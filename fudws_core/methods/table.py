@@ -9,6 +9,7 @@ METHODS = {
     "fudws": "fudws_core.methods.fudws:METHOD",
     "standby": "fudws_core.methods.standby:METHOD",
     "retrain": "fudws_core.methods.retrain:METHOD",
+    "retrain-short": "fudws_core.methods.solo:WITHOUT_SOLO_MODELS",
     "retrain-fast": "fudws_core.methods.retrain_fast:METHOD",
     "fudws-paper": "fudws_core.methods.fudws_paper:METHOD",
     "finetune": "fudws_core.methods.finetune:METHOD",

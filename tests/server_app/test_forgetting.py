@@ -9,6 +9,7 @@ from federations import (
     CLASSES,
     LocalGrid,
     draw_domain,
+    global_models,
     make_workspace,
     operate,
     write_data,
@@ -28,7 +29,7 @@ def verdicts(workspace):
 
 
 def stored_models(workspace):
-    files = workspace.folder.rglob("*.safetensors")
+    files = global_models(workspace.folder)
     return {hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
 
 
@@ -45,7 +46,7 @@ def test_training_learns_every_domain(tmp_path):
     assert min(scores.accuracy for scores in status.accuracy.values()) > 0.9
 
 
-@pytest.mark.parametrize("method", ["fudws", "fudws-paper", "retrain"])
+@pytest.mark.parametrize("method", ["solo", "fudws", "fudws-paper", "retrain"])
 def test_the_leaver_is_neither_asked_nor_read_and_no_old_model_is_left(tmp_path, method):
     workspace = operate(make_workspace(tmp_path), "train")
     old, origin = stored_models(workspace), workspace.history.origin.hash
@@ -55,7 +56,7 @@ def test_the_leaver_is_neither_asked_nor_read_and_no_old_model_is_left(tmp_path,
         workspace, "forget", grid, names="west", method=method, accept_unverified=True
     )
     assert verdicts(workspace) == {
-        "west": (method, "exact" if method == "retrain" else "unverified")
+        "west": (method, "exact" if method in ("solo", "retrain") else "unverified")
     }
     assert stored_models(workspace) == {origin, workspace.history.current.hash}
     assert workspace.history.current.hash not in old
@@ -74,7 +75,7 @@ def test_surgery_sends_the_previous_model_and_gets_back_only_weights(trained):
     push, messages = grid.push_messages, []
     grid.push_messages = lambda batch: push(batch) or messages.extend(batch)
     size = len(trained.load(trained.history.current))
-    operate(trained, "forget", grid, names="west", accept_unverified=True)
+    operate(trained, "forget", grid, names="west", method="fudws", accept_unverified=True)
     surgery = next(m.content["models"] for m in messages if m.metadata.message_type == "train")
     assert {role: hashlib.sha256(surgery[role].data).hexdigest() for role in sent} == sent
     assert {key for content in replies for key in content} == {"reply", "models"}
@@ -95,7 +96,7 @@ def test_retrain_and_standby_are_identical_whatever_the_leaver_held(trained, tmp
 
 
 def test_an_untestable_surgery_becomes_a_retraining_and_says_why(trained):
-    workspace = operate(trained, "forget", names="west")
+    workspace = operate(trained, "forget", names="west", method="fudws")
     assert verdicts(workspace) == {"west": ("retrain", "exact")}
     notes = [e.event.text for e in workspace.ledger.entries if isinstance(e.event, events.Note)]
     assert "too few images" in notes[0]
@@ -117,7 +118,9 @@ def test_a_request_during_training_discards_the_round_in_flight(trained):
 
 def test_several_silos_a_domain_and_several_requests(tmp_path):
     workspace = operate(make_workspace(tmp_path, silos_per_domain=2), "train")
-    workspace = operate(workspace, "forget", names="west, south-1", accept_unverified=True)
+    workspace = operate(
+        workspace, "forget", names="west, south-1", method="fudws", accept_unverified=True
+    )
     assert workspace.history.remaining == ["north-1", "north-2", "south-2"]
     assert read_status(workspace).contributors == ["north", "south"]
     assert not list(workspace.folder.glob("silos/west*/**/*.rgb"))
@@ -135,12 +138,13 @@ def test_a_share_of_a_domain_knows_its_patients(tmp_path):
     assert (len(share.ids), len(set(share.groups))) == (30, 6)
 
 
-def test_retraining_upgrades_an_inexact_erasure_once(trained):
-    workspace = operate(trained, "forget", names="west", accept_unverified=True)
-    with pytest.raises(FudwsError, match="already forgotten. --method retrain"):
+@pytest.mark.parametrize("method", ["solo", "retrain"])
+def test_a_new_model_upgrades_an_inexact_erasure_once(trained, method):
+    workspace = operate(trained, "forget", names="west", method="fudws", accept_unverified=True)
+    with pytest.raises(FudwsError, match="but not exactly. --method solo"):
         operate(workspace, "forget", names="west")
-    workspace = operate(workspace, "forget", names="west", method="retrain")
-    assert verdicts(workspace) == {"west": ("retrain", "exact")}
+    workspace = operate(workspace, "forget", names="west", method=method)
+    assert verdicts(workspace) == {"west": (method, "exact")}
     with pytest.raises(FudwsError, match="already forgotten, exactly"):
         operate(workspace, "forget", names="west", method="retrain")
 
@@ -186,7 +190,7 @@ def test_a_simulated_withdrawal_blocks_export_and_becomes_a_request(trained, tmp
     assert read_status(trained).pending == ["west"]
     with pytest.raises(FudwsError, match="cannot be exported"):
         operate(trained, "export", out=str(tmp_path / "model.safetensors"))
-    assert verdicts(operate(trained, "train", rounds=0)) == {"west": ("retrain", "exact")}
+    assert verdicts(operate(trained, "train", rounds=0)) == {"west": ("solo", "exact")}
 
 
 def test_a_request_during_the_first_round_keeps_the_leaver_out(tmp_path):

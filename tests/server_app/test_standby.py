@@ -33,12 +33,12 @@ def test_promotion_takes_no_round_and_removes_every_other_standby(trained):
 def test_a_second_request_uses_no_standby_that_either_leaver_touched(trained):
     workspace = operate(operate(trained, "prepare"), "forget", names="west")
     history = operate(workspace, "forget", names="south").history
-    assert (history.forgotten["south"].method, history.current.silos) == ("retrain", {"north"})
+    assert (history.forgotten["south"].method, history.current.silos) == ("solo", {"north"})
 
 
 def test_two_leavers_at_once_use_neither_standby(trained):
     history = operate(operate(trained, "prepare"), "forget", names="west,south").history
-    assert (history.forgotten["west"].method, history.current.silos) == ("retrain", {"north"})
+    assert (history.forgotten["west"].method, history.current.silos) == ("solo", {"north"})
 
 
 def test_a_lagging_standby_catches_up_first_and_an_explicit_method_wins(trained, tmp_path):

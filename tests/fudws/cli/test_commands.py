@@ -17,6 +17,7 @@ from federations import (
     command,
     draw_domain,
     fudws,
+    global_models,
     make_workspace,
     operate,
     write_data,
@@ -130,7 +131,7 @@ def test_help_status_and_a_standby_s_promotion_need_neither_torch_nor_flower(tra
     found = status(folder)
     assert found["forgotten"] == [{"name": "west", "method": "standby", "verdict": "exact"}]
     assert found["outstanding_deletions"] == []
-    assert len(list(folder.rglob("*.safetensors"))) == 2
+    assert len(global_models(folder)) == 2
 
 
 def test_a_bare_flwr_run_runs_the_demo(tmp_path):

@@ -103,7 +103,7 @@ def test_an_unverified_erasure_and_its_later_upgrade(trained, tmp_path):
 
 def test_a_real_surgery_s_test_is_found_in_the_ledger(tmp_path):
     workspace = operate(make_workspace(tmp_path, accuracy_tolerance=1), "train")
-    facts, page = written(forget(workspace, "west", accept_unverified=True))
+    facts, page = written(forget(workspace, "west", method="fudws", accept_unverified=True))
     (erased,) = facts["erasures"]
     assert (erased["method"], erased["verdict"]) == ("fudws", "unverified")
     assert erased["rounds_after_test"] < erased["work"]["cost"]["rounds"]
@@ -112,7 +112,7 @@ def test_a_real_surgery_s_test_is_found_in_the_ledger(tmp_path):
 
 def test_the_coordinators_own_steps_are_not_counted_as_rounds_after_the_test(tmp_path):
     workspace = operate(make_workspace(tmp_path, accuracy_tolerance=1, recovery_epochs=1), "train")
-    facts, _ = written(forget(workspace, "west", accept_unverified=True))
+    facts, _ = written(forget(workspace, "west", method="fudws", accept_unverified=True))
     assert facts["erasures"][0]["rounds_after_test"] == 4
 
 

@@ -130,7 +130,7 @@ def test_a_silo_counts_only_if_it_was_tested_both_times():
 
 def test_the_untouched_model_fails_and_is_never_committed(trained, monkeypatch):
     monkeypatch.setattr(fudws, "METHOD", replace(fudws.METHOD, silo=lambda site: None))
-    workspace = operate(trained, "forget", names="west", accept_unverified=True)
+    workspace = operate(trained, "forget", names="west", method="fudws", accept_unverified=True)
     (erasure,) = workspace.history.erasures.values()
     assert [look.still_remembers for look in erasure.looks] == [True, True]
     assert (erasure.method, erasure.verdict) == ("retrain", "exact")
@@ -153,7 +153,7 @@ def test_the_cut_is_deeper_before_a_short_recovery(
         "recovery_epochs": 0.25,
     }
     workspace, grid = operate(make_workspace(tmp_path, **settings), "train"), LocalGrid()
-    operate(workspace, "forget", grid, names="west", accept_unverified=True)
+    operate(workspace, "forget", grid, names="west", method="fudws", accept_unverified=True)
     cuts = [job.options for task in grid.tasks for job in task.jobs if "reach" in job.options]
     assert cuts[0].items() >= fudws.DEPTHS[depth].items()
 
@@ -167,7 +167,14 @@ def test_a_pretrained_model_recovers_longer_only_if_it_must(tmp_path, monkeypatc
     workspace = operate(
         make_workspace(tmp_path, weights=origin, trained_by="none", recovery_epochs=0), "train"
     )
-    operate(workspace, "forget", grid := LocalGrid(), names="west", accept_unverified=True)
+    operate(
+        workspace,
+        "forget",
+        grid := LocalGrid(),
+        names="west",
+        method="fudws",
+        accept_unverified=True,
+    )
     options = [job.options for task in grid.tasks for job in task.jobs]
     assert {found["rounds"] for found in options if "rounds" in found} == lengths
 

@@ -89,7 +89,12 @@ def test_tiny_silos_train_and_take_surgery_with_batch_norm(tmp_path, norm):
     weights = unpack(workspace.load(workspace.history.current))
     assert weights["2.running_mean"].any() == (norm != "frozen")
     workspace = operate(
-        workspace, "forget", names="west", accept_unverified=True, recovery_epochs=0.5
+        workspace,
+        "forget",
+        names="west",
+        method="fudws",
+        accept_unverified=True,
+        recovery_epochs=0.5,
     )
     assert len(read_status(workspace).contributors) == 5
 

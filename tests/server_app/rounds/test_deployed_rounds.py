@@ -145,13 +145,13 @@ def test_a_withdrawn_silo_says_so_to_a_task_that_it_cannot_read(federation):
 
 @pytest.mark.parametrize("case", ["unaware", "pending", "asked again", "standby"])
 def test_a_restored_backup_repeats_an_erasure_exactly_and_lists_it_once(federation, tmp_path, case):
-    surgery = {"accept_unverified": True}
+    surgery = {"method": "fudws", "accept_unverified": True}
     if case == "pending":
         submit(federation.workspace, ["west"], **surgery)
     if case == "standby":
         run(federation, "prepare", names="west")
     backup = shutil.copytree(federation.folder, tmp_path / "backup")
-    erased = run(federation, "forget", names="west", method="retrain").history.current
+    erased = run(federation, "forget", names="west").history.current
     shutil.rmtree(federation.folder)
     backup.rename(federation.folder)
     if case in ("asked again", "standby"):
@@ -184,7 +184,7 @@ def test_a_silo_that_fails_has_not_been_asked_about_its_images(federation, tmp_p
 
 def test_a_restored_backup_does_not_bring_a_leaver_back(federation, tmp_path):
     backup = shutil.copytree(federation.folder, tmp_path / "backup")
-    erased = run(federation, "forget", names="west", method="retrain").history.current
+    erased = run(federation, "forget", names="west").history.current
     shutil.rmtree(federation.folder)
     backup.rename(federation.folder)
     assert "west" in read_status(federation.workspace).contributors
@@ -192,5 +192,5 @@ def test_a_restored_backup_does_not_bring_a_leaver_back(federation, tmp_path):
         run(federation, "export", out=str(tmp_path / "model.safetensors"))
     grid = FleetGrid(federation)
     history = operate(federation.workspace, "train", grid, rounds=0).history
-    assert (history.forgotten["west"].method, history.current.hash) == ("retrain", erased.hash)
+    assert (history.forgotten["west"].method, history.current.hash) == ("solo", erased.hash)
     assert "west" not in {task.silo for task in grid.tasks}

@@ -227,7 +227,7 @@ def test_a_leaver_is_not_forgotten_while_another_silo_has_its_images(tmp_path, s
     assert status(workspace)["pending"] == ["west"]
     keep_first(tmp_path, "north", 60)
     command("silo", "archive", "--silo", workspace.simulated_folder("north"))
-    assert "method retrain" in command("forget", workspace.folder, "west", "--yes")
+    assert "method solo" in command("forget", workspace.folder, "west", "--yes")
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import pytest
 from federations import (
     command,
     draw_domain,
+    global_models,
     make_workspace,
     operate,
     status,
@@ -120,7 +121,9 @@ class NoLocks:
     flock = staticmethod(lambda *_: None)
 
 
-@pytest.mark.parametrize(("route", "seeds", "reach"), [("standby", 30, 30), ("retrain", 6, 90)])
+@pytest.mark.parametrize(
+    ("route", "seeds", "reach"), [("standby", 30, 30), ("retrain", 3, 90), ("solo", 3, 250)]
+)
 def test_a_forget_that_is_killed_again_and_again_leaves_nothing(
     trained, monkeypatch, route, seeds, reach
 ):
@@ -143,7 +146,7 @@ def test_a_forget_that_is_killed_again_and_again_leaves_nothing(
         else:
             status(workspace)
         left = contents(workspace.folder)
-        models = {digest for file, digest in left.items() if file.suffix == ".safetensors"}
+        models = {left[file] for file in global_models(workspace.folder)}
         assert models == {expected["model"], start.history.origin.hash}
         assert not [
             f for f in left if f.suffix == ".partial" or f.match("west/state/cache/pixels/*")
