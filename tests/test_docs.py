@@ -39,7 +39,9 @@ def test_the_tutorial_s_commands_do_what_it_says(tmp_path):
     report = json.loads((tmp_path / "ws/report/report.json").read_text())
     assert report["erasures"][0]["work"]["methods_tried"] == ["fudws"]
     assert report["erasures"][0]["tests"]
-    assert report["requests"][0]["standing"] in ("passed", "exact")
+    assert report["erasures"][0]["verdict"] in ("passed", "exact")
+    assert report["erasures"][1]["method"] == "solo"
+    assert [request["standing"] for request in report["requests"]] == ["exact", "exact"]
     assert "Earlier exports still hold" in (tmp_path / "ws/report/report.html").read_text()
     assert (tmp_path / "model.safetensors").exists()
 
