@@ -1,6 +1,7 @@
 """A deployed round over TLS with three silos, ResNet-18 and little training."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -8,7 +9,7 @@ from deployments import Deployment, deployed
 from flwr.cli.build import build_fab_from_disk
 
 from fudws.runtime.coordinator.certificates import Certificates
-from fudws.runtime.flower.superlink import own_superlink
+from fudws.runtime.coordinator.running import Launch, access_for_command, carry_out
 from fudws.runtime.processes import child, flower_environment, free_port
 from fudws_core.images import class_names, find_domains
 from timing.rounds import PEER, Run, read_run, run_peer, side_by_side
@@ -18,21 +19,11 @@ ROUNDS = 3
 
 
 def run_stock_deployment(federation: Deployment, data: Path) -> Run:
-    """Flower's own SuperLink and SuperNodes, with the same certificates and keys."""
+    """Flower's own SuperNodes, with the same SuperLink, certificates and keys."""
     certificates = Certificates(federation.folder)
-    arguments = [
-        f"--fleet-api-address={federation.address}",
-        f"--ssl-ca-certfile={certificates.ca}",
-        f"--ssl-certfile={certificates.server}",
-        f"--ssl-keyfile={certificates.server}",
-        "--enable-supernode-auth",
-    ]
     with ExitStack() as stack:
-        log = federation.root / "peer.log"
-        link = stack.enter_context(own_superlink(arguments, log, certificates.ca))
-        silos = federation.workspace.history.silos
-        link.allow_only({silo.public_key.encode() for silo in silos.values()})
-        for index, name in enumerate(silos):
+        access = stack.enter_context(access_for_command(federation.workspace))
+        for index, name in enumerate(federation.workspace.history.silos):
             command = [
                 "flower-supernode",
                 f"--superlink={federation.address}",
@@ -44,9 +35,11 @@ def run_stock_deployment(federation: Deployment, data: Path) -> Run:
             home = federation.root / f"stock-{name}"
             environment = flower_environment(FLWR_HOME=str(home), OMP_NUM_THREADS="1")
             stack.enter_context(child(command, environment, DEVNULL, home))
-        peer = build_fab_from_disk(PEER)
+        peer, log = federation.root / "peer.fab", federation.root / "peer.log"
+        peer.write_bytes(build_fab_from_disk(PEER))
+        launch = partial(Launch, access=access, workspace=federation.folder, log=log, bundle=peer)
         return run_peer(
-            lambda config: link.follow(link.start(peer, config)), federation.folder, data, ROUNDS
+            lambda config: carry_out(launch(run_config=config)), federation.folder, data, ROUNDS
         )
 
 

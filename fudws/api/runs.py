@@ -1,9 +1,10 @@
-"""One operation as one Flower run. Flower is imported only then, as much needs no run."""
+"""One operation as one Flower run. Flower and torch are imported by the process that hosts it."""
 
 from typing import Any
 
 from fudws.api.events import LedgerNews
-from fudws.runtime.flower.bundle import SERVER_APP, bundle
+from fudws.runtime.coordinator.running import Launch, access_for_command, carry_out
+from fudws.runtime.flower.bundle import SERVER_APP
 from fudws.runtime.simulation.running import Simulation, simulate
 from fudws_core.settings import kebab
 
@@ -17,11 +18,11 @@ def run(news: LedgerNews, operation: str, **arguments: Any) -> None:
         pass
     given = {kebab(key): value for key, value in arguments.items() if value is not None}
     config = {"operation": operation, "workspace": str(workspace.folder), **given}
+    log = workspace.folder / "flower.log"
     if workspace.deployed:
-        from fudws.runtime.coordinator.fleet import fleet_for_command
-
-        with fleet_for_command(workspace) as fleet:
-            fleet.follow(fleet.start(bundle(), config), news.deliver)
+        with access_for_command(workspace) as access:
+            launch = Launch(access=access, workspace=workspace.folder, run_config=config, log=log)
+            carry_out(launch, news.deliver)
     else:
         simulation = Simulation(
             server_app=SERVER_APP,
@@ -29,4 +30,4 @@ def run(news: LedgerNews, operation: str, **arguments: Any) -> None:
             silos=len(workspace.history.silos),
             model=workspace.blueprint.model,
         )
-        simulate(simulation, workspace.folder / "flower.log", news.deliver)
+        simulate(simulation, log, news.deliver)

@@ -8,6 +8,12 @@ from server_app.run_config import ERROR_MARK
 # How often a command looks for news of its run.
 TICK_SECONDS = 0.05
 CARRY_ON = "Run the command again to carry on from the last finished round."
+LINK_STOPPED = f"The SuperLink has stopped. {CARRY_ON}"
+
+
+def describe(error: Exception) -> str:
+    """Never blank, which stands for success."""
+    return str(error).strip() or repr(error)
 
 
 def server_app_died(log: Path) -> FudwsError:

@@ -2,33 +2,15 @@
 
 import socket
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from pathlib import Path
-
-import httpx
+from contextlib import contextmanager, suppress
 
 from fudws.runtime.coordinator.certificates import Certificates
 from fudws.runtime.coordinator.deployment import Deployment
-from fudws.runtime.flower.superlink import LINK_STOPPED, Access, Link, own_superlink
+from fudws.runtime.coordinator.running import Access, served_access
+from fudws.runtime.flower.superlink import Link, own_superlink
 from fudws_core.addresses import Address
 from fudws_core.errors import FudwsError
-from server_app.workspace import Busy, Workspace, events, hold, is_held
-
-# `fudws serve` gives way within a second, unless it is starting its SuperLink.
-TURN_PATIENCE = 150
-
-
-def access_file(workspace: Workspace) -> Path:
-    return workspace.folder / "serving.json"
-
-
-def turn(workspace: Workspace, patience: float) -> AbstractContextManager[None]:
-    """The sole right to start a SuperLink, change its keys, or have a run on it."""
-    return hold(workspace.folder / "fleet.lock", patience)
-
-
-def serving(workspace: Workspace, patience: float) -> AbstractContextManager[None]:
-    return hold(workspace.folder / "serve.lock", patience)
+from server_app.workspace import Busy, Workspace, events
 
 
 class Fleet(Link):
@@ -36,7 +18,7 @@ class Fleet(Link):
 
     def __init__(self, workspace: Workspace, access: Access) -> None:
         self.workspace = workspace
-        super().__init__(access, workspace.folder / "flower.log", Certificates(workspace.folder).ca)
+        super().__init__(access, Certificates(workspace.folder).ca)
 
     def tidy(self) -> None:
         """End the runs of killed commands, and bring the keys in step with the ledger."""
@@ -84,7 +66,7 @@ def own_fleet(workspace: Workspace) -> Iterator[Fleet]:
         f"--ssl-keyfile={certificates.server}",
         "--enable-supernode-auth",
     ]
-    with own_superlink(arguments, workspace.folder / "flower.log", certificates.ca) as link:
+    with own_superlink(arguments, workspace.folder / "superlink.log", certificates.ca) as link:
         fleet = Fleet(workspace, link.access)
         # At once, or a silo that dials would hear that its key is unknown.
         fleet.tidy()
@@ -92,21 +74,5 @@ def own_fleet(workspace: Workspace) -> Iterator[Fleet]:
 
 
 def served_fleet(workspace: Workspace) -> Fleet | None:
-    if is_held(serving(workspace, 0)):
-        with suppress(FileNotFoundError):
-            access = Access.model_validate_json(access_file(workspace).read_bytes())
-            if (fleet := Fleet(workspace, access)).answers():
-                return fleet
-    return None
-
-
-@contextmanager
-def fleet_for_command(workspace: Workspace) -> Iterator[Fleet]:
-    with turn(workspace, TURN_PATIENCE), ExitStack() as stack:
-        fleet = served_fleet(workspace) or stack.enter_context(own_fleet(workspace))
-        try:
-            fleet.tidy()
-            yield fleet
-            fleet.revoke_leavers()
-        except httpx.HTTPError:
-            raise FudwsError(LINK_STOPPED) from None
+    fleet = Fleet(workspace, access) if (access := served_access(workspace)) else None
+    return fleet if fleet and fleet.answers() else None

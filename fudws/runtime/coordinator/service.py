@@ -10,8 +10,9 @@ import httpx
 
 from fudws.runtime.coordinator.certificates import Certificates
 from fudws.runtime.coordinator.deployment import Deployment
-from fudws.runtime.coordinator.fleet import Fleet, access_file, own_fleet, serving, turn
-from fudws.runtime.flower.bundle import bundle, bundle_hash
+from fudws.runtime.coordinator.fleet import Fleet, own_fleet
+from fudws.runtime.coordinator.running import Launch, access_file, carry_out, serving, turn
+from fudws.runtime.flower.bundle import bundle_hash
 from fudws_core.errors import FudwsError, explain
 from fudws_core.files import delete, write_atomically
 from server_app.workspace import Busy, Workspace, is_held
@@ -59,7 +60,6 @@ class Service:
                 stack.callback(delete, access_file(workspace))
                 write_atomically(access_file(workspace), fleet.access.model_dump_json().encode())
                 self.started_with = self.configuration()
-            fleet.log = workspace.folder / "contact.log"
             log.info("Listening on %s. App bundle: %s", self.started_with[0].bound, bundle_hash())
             while True:
                 with suppress(Busy), turn(workspace, 0):
@@ -115,9 +115,15 @@ class Service:
         if online and (overdue or online - self.asked):
             before = self.asked, self.last_contact
             self.asked, self.last_contact = online, time.monotonic()
-            config = {"operation": "contact", "workspace": str(self.workspace.folder)}
+            folder = self.workspace.folder
+            launch = Launch(
+                access=fleet.access,
+                workspace=folder,
+                run_config={"operation": "contact", "workspace": str(folder)},
+                log=folder / "contact.log",
+            )
             try:
-                fleet.follow(fleet.start(bundle(), config), self.give_way)
+                carry_out(launch, self.give_way)
             except GiveWay:
                 self.asked, self.last_contact = before
                 raise

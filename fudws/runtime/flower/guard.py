@@ -47,7 +47,7 @@ def guarded(app: ASGIApp, secret: bytes) -> ASGIApp:
 
 def start_launcher(secret_file: Path, listener: socket.socket) -> None:
     """Neither is of use without the other, and `fudws serve` replaces a SuperLink that ends."""
-    command = module_command("fudws.runtime.flower.launch", secret_file, listener.fileno())
+    command = module_command("fudws.runtime.coordinator.launcher", secret_file, listener.fileno())
     launcher = subprocess.Popen(command, pass_fds=[listener.fileno()])
     threading.Thread(target=lambda: os._exit(launcher.wait()), daemon=True).start()
 

@@ -25,7 +25,7 @@ def replace(owner: object, name: str, value: object) -> Any:
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     """`wrapper` takes the original function, and then its arguments."""
-    stock = replace(owner, name, lambda *given, **named: wrapper(stock, *given, **named))
+    stock: Any = replace(owner, name, lambda *given, **named: wrapper(stock, *given, **named))
 
 
 def shorten_pull_backoff() -> None:

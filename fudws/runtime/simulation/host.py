@@ -18,6 +18,7 @@ with importing_for_forks():
     from client_app.app import app as client_app
     from fudws.runtime.flower.local_grid import RUN_ID, SERVER_ID, WorkerGrid
     from fudws.runtime.flower.tasks import act_as
+    from fudws.runtime.outcome import describe
     from fudws.runtime.simulation.running import OUTCOME_FILE, SIMULATION_FILE, Simulation
     from fudws.runtime.simulation.workers import Workers
     from fudws_core.files import write_atomically
@@ -40,7 +41,7 @@ def main(folder: Path) -> None:
         host(Simulation.model_validate_json((folder / SIMULATION_FILE).read_bytes()))
     except Exception as error:
         traceback.print_exc()
-        failure = str(error) or repr(error)
+        failure = describe(error)
     write_atomically(folder / OUTCOME_FILE, failure.encode(errors="replace"), durable=False)
     exit_at_once()
 

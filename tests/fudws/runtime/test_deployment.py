@@ -3,9 +3,8 @@
 import base64
 import hashlib
 import json
-import socket
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -19,12 +18,13 @@ from proxy import make_proxy
 from fudws.cli.silo import approve
 from fudws.runtime.coordinator.certificates import Certificates
 from fudws.runtime.coordinator.deployment import Deployment
-from fudws.runtime.coordinator.fleet import fleet_for_command
+from fudws.runtime.coordinator.fleet import served_fleet
 from fudws.runtime.coordinator.listing import read_listing
+from fudws.runtime.coordinator.running import Launch, access_for_command, carry_out, served_access
 from fudws.runtime.flower import bundle as bundles
-from fudws.runtime.flower.superlink import Access, Launch
 from fudws.runtime.processes import free_port
 from fudws.runtime.silo.doctor import examine
+from fudws_core.errors import FudwsError
 from server_app.workspace.contacts import NOT_APPROVED, read_contacts
 from server_app.workspace.requests import unfinished
 
@@ -74,11 +74,17 @@ def worker(federation, silo):
     return children(federation, silo)[1:]
 
 
-def contact(federation, tick=lambda: None, bundle=None, **settings):
+def contact_launch(federation, access, settings=(), **changes):
+    folder = federation.folder
+    config = {"operation": "contact", "workspace": str(folder), **dict(settings)}
+    usual = {"workspace": folder, "run_config": config, "log": folder / "flower.log"}
+    return Launch(access=access, **usual | changes)
+
+
+def contact(federation, tick=lambda: None, **changes):
     workspace = federation.workspace
-    config = {"operation": "contact", "workspace": str(workspace.folder), **settings}
-    with workspace.commanding(60), fleet_for_command(workspace) as fleet:
-        fleet.follow(fleet.start(bundle or bundles.bundle(), config), tick)
+    with workspace.commanding(60), access_for_command(workspace) as access:
+        carry_out(contact_launch(federation, access, **changes), tick)
 
 
 def listed(federation, name):
@@ -153,7 +159,8 @@ def test_only_an_approved_bundle_runs_and_it_is_the_bundle_s_code(federation, mo
     changed = bundles.bundle.__wrapped__()
     approve(hashlib.sha256(changed).hexdigest(), federation.home("north").folder)
     workspace = federation.workspace
-    contact(federation, bundle=changed)
+    (federation.root / "changed.fab").write_bytes(changed)
+    contact(federation, bundle=federation.root / "changed.fab")
     assert (federation.root / "ran").read_text() == "x"
     problems = {silo: contact.problem for silo, contact in read_contacts(workspace).items()}
     assert problems == {"north": None, "south": NOT_APPROVED}
@@ -185,16 +192,18 @@ def test_the_control_api_and_the_runtime_api_want_the_secret(federation):
     assert_private(port, Certificates(federation.folder).ca.read_bytes())
 
 
-def test_the_launcher_of_server_apps_wants_the_secret(federation):
-    access = Access.model_validate_json((federation.folder / "serving.json").read_bytes())
-    for secret, obeyed in (("0" * len(access.secret), False), (access.secret, True)):
-        log = federation.root / f"obeyed-{obeyed}.log"
-        launch = Launch(run=0, access=access, ca=log.with_name("none"), log=log, import_from=[])
-        with socket.create_connection(("127.0.0.1", access.launcher_port)) as launcher:
-            launcher.sendall(f"{secret}{launch.model_dump_json()}\n".encode())
-            with suppress(ConnectionResetError):
-                launcher.recv(1)
-        assert log.exists() == obeyed
+def test_the_launcher_wants_the_secret_and_its_own_release(federation):
+    access = served_access(federation.workspace)
+    guess = access.model_copy(update={"secret": "0" * len(access.secret)})
+    with pytest.raises(FudwsError, match="ServerApp has died"):
+        carry_out(contact_launch(federation, guess, release="99"))
+    with pytest.raises(FudwsError, match="command is of 99. Restart `fudws serve`"):
+        contact(federation, release="99")
+
+
+def test_a_failed_run_gives_its_reason(federation):
+    with pytest.raises(FudwsError, match="^This operation needs out"):
+        contact(federation, settings={"operation": "export"})
 
 
 def test_a_reply_to_a_stopped_run_costs_the_silo_nothing(federation):
@@ -208,8 +217,10 @@ def test_a_reply_to_a_stopped_run_costs_the_silo_nothing(federation):
         return federation.output("south").count("Ignoring reply")
 
     starts, before = federation.output("south").count("SuperNode ID"), dropped()
-    with FileLock(federation.home("south").lock), pytest.raises(InterruptedError):
-        contact(federation, stop_once_south_has_it)
+    with FileLock(federation.home("south").lock):
+        with pytest.raises(InterruptedError):
+            contact(federation, stop_once_south_has_it)
+        served_fleet(federation.workspace).stop_runs()  # as `fudws serve` does within a second
     eventually(lambda: dropped() > before)
     contact(federation)
     assert "Failed to store" not in federation.output("south")
@@ -242,7 +253,7 @@ def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
         done = federation.workspace.history.current.rounds
         eventually(lambda: worker(federation, "south"))[0].kill()
         eventually(lambda: federation.workspace.history.current.rounds > done)
-        descendant(federation.processes["serve"], "fudws.runtime.flower.launch").kill()
+        descendant(federation.processes["serve"], "fudws.runtime.coordinator.launcher").kill()
         assert command.wait() == 1
     assert "ServerApp has died" in federation.output("train")
     workspace = federation.workspace
@@ -256,7 +267,7 @@ def test_a_killed_task_costs_one_round_and_a_killed_server_app_none(federation):
 def test_a_hung_task_is_killed_at_the_deadline(federation):
     def gave_up():
         """On a busy machine so short-lived a message can expire before the silo pulls it."""
-        contact(federation, **{"round-deadline": 5})
+        contact(federation, settings={"round-deadline": 5})
         return "deadline" in causes(federation, "south")
 
     with FileLock(federation.home("south").lock):
