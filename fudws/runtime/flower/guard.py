@@ -48,7 +48,8 @@ def guarded(app: ASGIApp, secret: bytes) -> ASGIApp:
 def start_launcher(secret_file: Path, listener: socket.socket) -> None:
     """Neither is of use without the other, and `fudws serve` replaces a SuperLink that ends."""
     command = module_command("fudws.runtime.coordinator.launcher", secret_file, listener.fileno())
-    launcher = subprocess.Popen(command, pass_fds=[listener.fileno()])
+    environment = {**os.environ, "FLWR_LOG_LEVEL": "INFO"}
+    launcher = subprocess.Popen(command, env=environment, pass_fds=[listener.fileno()])
     threading.Thread(target=lambda: os._exit(launcher.wait()), daemon=True).start()
 
 

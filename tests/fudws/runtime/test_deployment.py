@@ -109,6 +109,7 @@ def train_one_round(federation):
     fudws("train", federation.folder, "--rounds", 1)
     workspace = federation.workspace
     assert workspace.history.current.rounds == done + 1
+    assert f'"rounds": {done + 1}' in (federation.folder / "flower.log").read_text()
     return workspace.ledger.entries[workspace.history.current.number].event
 
 
