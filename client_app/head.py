@@ -46,14 +46,18 @@ def fit_head(bench: Workbench) -> tuple[Result, bytes]:
 
 
 def score_head(bench: Workbench) -> Result:
-    layer, head, scores = bench.received("model"), bench.job.head, None
+    layer, head, task = bench.received("model"), bench.job.head, task_of(bench.task.blueprint)
     if bench.is_on_the_current_model:
         bench.keep_for_verification(pack(bench.received("body") | layer))
-    if len(bench.held_out):
-        weight, bias = layer[f"{head}.weight"].flatten(1), layer[f"{head}.bias"]
-        logits = F.linear(kept_features(bench)[1], weight, bias)
-        scores = task_of(bench.task.blueprint).scores(logits, bench.held_out.labels)
-    return Result(images=len(bench.training), seconds=0, scores=scores)
+    weight, bias = layer[f"{head}.weight"].flatten(1), layer[f"{head}.bias"]
+    training, held_out = (F.linear(features, weight, bias) for features in kept_features(bench))
+    right = task.scores(training, bench.training.labels).accuracy * len(training)
+    return Result(
+        images=len(training),
+        seconds=0,
+        scores=task.scores(held_out, bench.held_out.labels) if len(held_out) else None,
+        measures={"right_in_training": round(right)},
+    )
 
 
 def kept_features(bench: Workbench) -> tuple[Tensor, Tensor]:

@@ -37,27 +37,28 @@ def train_solo_model(bench: Workbench, origin: Weights, pause_at: float) -> Weig
     task, source = bench.task, bench.images.source
     if bench.job.parcel is None or bench.job.parcel.hash != task.origin:
         raise ValueError("A solo model starts from the origin, and from no other model.")
-    recipe = solo_recipe(task.settings, task.origin)
+    kind = solo_recipe(task.settings, task.origin)
     weights, done = origin, 0
     stored = usable_solo_model(bench.home, source.ids, source.labels, source.pixel_rule)
-    if stored and stored.recipe == recipe:
+    if stored and stored.recipe == kind:
         tensors = safetensors.torch.load_file(solo_file(bench.home))
         weights, done = {name: tensors[name] for name in origin}, stored.rounds
     if done >= bench.job.number:
         return weights
 
     length = solo_schedule(task.settings, task.blueprint.pretrained)
-    bench.recipe.model.load_state_dict(weights)
+    recipe = bench.recipe.for_few_epochs(origin)
+    recipe.model.load_state_dict(weights)
     while True:
         done += 1
         bench.seed(f"solo-{done}")
-        train(bench.recipe, bench.training, bench.recipe.rate(done, length))
+        train(recipe, bench.training, recipe.rate(done, length))
         if done == bench.job.number or time.monotonic() > pause_at:
             break
-    weights = weights_of(bench.recipe.model)
+    weights = weights_of(recipe.model)
     images = {IDS: torch.tensor(source.ids.view("int64")), LABELS: torch.tensor(source.labels)}
     about = {
-        "about": SoloModel(recipe=recipe, rounds=done).model_dump_json(),
+        "about": SoloModel(recipe=kind, rounds=done).model_dump_json(),
         "pixel_rule": source.pixel_rule,
     }
     write_atomically(solo_file(bench.home), safetensors.torch.save(weights | images, about))

@@ -36,7 +36,7 @@ from server_app.workspace.summary import scores_in
 
 # The search for a retrain of equal accuracy: its lengths, how near it must come, and how many
 # times our own wait it may take before the search stops.
-SHORT_EPOCHS, NEAR, PATIENCE = (0.01, 1, 2, 4, 6, 9, 15), 0.005, 2
+SHORT_EPOCHS, NEAR, PATIENCE = (0.01, 2, 4, 7, 11, 15), 0.005, 2
 
 
 class Outcome(BaseModel):

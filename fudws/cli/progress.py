@@ -27,7 +27,9 @@ def showing_progress(folder: Path, with_results: bool = True) -> Iterator[Listen
     def show(event: Event) -> None:
         if isinstance(event, Remark):
             return messages.print(event.text, style="yellow", soft_wrap=True)
-        is_news = event.accuracy if event.round else event.step != Progress.step
+        is_news = (
+            (event.accuracy or not event.rounds) if event.round else event.step != Progress.step
+        )
         if event.missing or (is_news and not messages.is_terminal):
             messages.print(str(event), soft_wrap=True)
         if messages.is_terminal:

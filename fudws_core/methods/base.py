@@ -36,6 +36,14 @@ class Update:
     weights: Weights
 
 
+@dataclass(frozen=True)
+class HeadFit:
+    model: ModelVersion
+    # Over the remaining silos. 0 if they hold no image out.
+    accuracy: float
+    training_accuracy: float
+
+
 # Makes the next global model from the last one and the silos' updates, which come sorted by silo.
 Combine = Callable[["Weights", Iterable[Update]], "Weights"]
 
@@ -93,8 +101,8 @@ class Federation(Protocol):
         The coordinator adds `momentum` times the step that led from `previous` to `model`.
         """
 
-    def fit_head(self, model: ModelVersion) -> tuple[ModelVersion, BySilo]:
-        """The model with a calibrated head that the silos have agreed on, and its scores."""
+    def fit_head(self, model: ModelVersion) -> HeadFit:
+        """The model with a calibrated head that the silos have agreed on."""
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         """Change the weights at the coordinator."""

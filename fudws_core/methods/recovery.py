@@ -66,7 +66,12 @@ def calibration_batch(images: Subset, most: int = 256) -> tuple[torch.Tensor, to
     return next(images.sample(count).batches(count))
 
 
-def short_round(site: Site, images: Subset, trainable: ChannelMask | None = None) -> None:
+def short_round(
+    site: Site,
+    images: Subset,
+    trainable: ChannelMask | None = None,
+    pretrained_rate: float = RATE_PRETRAINED,
+) -> None:
     recipe, number, rounds = site.recipe, int(site.options["round"]), int(site.options["rounds"])
     pretrained, stiff = recipe.blueprint.pretrained, {}
     if not pretrained and recipe.optimizer_name == "sgd":
@@ -81,6 +86,6 @@ def short_round(site: Site, images: Subset, trainable: ChannelMask | None = None
     order = np.random.default_rng([site.settings.seed, epoch]).permutation(len(images))
     size = math.ceil(len(images) / parts)
     share = images.where(order.take(range(part * size, (part + 1) * size), mode="wrap"))
-    rate = recipe.base_rate * (RATE_PRETRAINED if pretrained else RATE_FROM_SCRATCH)
+    rate = recipe.base_rate * (pretrained_rate if pretrained else RATE_FROM_SCRATCH)
     adjust = partial(precondition, site.model, stiff)
     train(recipe, share, rate * (1 - number / rounds), 1, trainable, adjust)

@@ -5,7 +5,7 @@ from fudws_core.methods.base import Federation, Method, Outcome, catch_up
 
 def server(federation: Federation) -> Outcome:
     if federation.settings.frozen_backbone:
-        return Outcome(federation.fit_head(federation.origin)[0])
+        return Outcome(federation.fit_head(federation.origin).model)
     return Outcome(catch_up(federation, federation.origin))
 
 

@@ -16,6 +16,8 @@ SOLO_SETTINGS = {
     *("weight_decay", "clip_norm", "augment", "class_weights"),
 }
 HEAD_EXCHANGES, FROZEN_HEAD_EXCHANGES = 6, 12
+# A merged model needs no recovery with these accuracies, on training and on held-out images.
+FITS_TRAINING, GENERALISES = 0.98, 0.85
 
 
 def recovery_epochs(settings: Settings, pretrained: bool) -> list[float]:
@@ -59,5 +61,7 @@ class MergeRecovery:
 
 def merge_recovery(settings: Settings, pretrained: bool, trained_rounds: int) -> MergeRecovery:
     trained_epochs = trained_rounds * settings.local_epochs
-    share = 1 / 10 if pretrained else 1 / 5
-    return MergeRecovery(settings.recovery_epochs or max(1, share * trained_epochs), 3)
+    share, rounds_an_epoch = (1 / 15, 2) if pretrained else (1 / 6, 3)
+    return MergeRecovery(
+        settings.recovery_epochs or max(1, share * trained_epochs), rounds_an_epoch
+    )

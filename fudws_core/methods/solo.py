@@ -3,29 +3,61 @@
 Nothing here may look at the current model or its scores, as the leaver has shaped both.
 """
 
-from fudws_core.methods.base import Federation, Method, ModelVersion, Outcome
+from dataclasses import replace
+
+from fudws_core.methods.base import Federation, HeadFit, Method, ModelVersion, Outcome
 from fudws_core.methods.recovery import short_round
-from fudws_core.methods.schedule import MergeRecovery, merge_recovery
+from fudws_core.methods.schedule import FITS_TRAINING, GENERALISES, MergeRecovery, merge_recovery
 from fudws_core.site import Site
 
 MOMENTUM = 0.6
+# A recovery that puts right this share of the errors, and so many points, earns a longer one.
+WORTHWHILE_SHARE, WORTHWHILE_POINTS = 0.15, 0.02
+MOST_RECOVERIES = 3
 
 
 def server(federation: Federation) -> Outcome:
-    pretrained = federation.blueprint.pretrained
-    model = federation.merge_solo_models()
-    if not pretrained:
-        length = merge_recovery(federation.settings, pretrained, federation.current.rounds)
-        model = recover(federation, model, length)
-    return Outcome(federation.fit_head(model)[0] if federation.has_head else model)
+    merged, length = federation.merge_solo_models(), first_recovery(federation)
+    # From scratch, the silos' features have too little in common for a head alone to join them.
+    if not (federation.blueprint.pretrained and federation.has_head):
+        return Outcome(recover_and_fit(federation, merged, length))
+    fit = federation.fit_head(merged)
+    if fit.training_accuracy >= FITS_TRAINING and fit.accuracy >= GENERALISES:
+        return Outcome(fit.model)
+    for _ in range(MOST_RECOVERIES):
+        federation.note(
+            f"Training may still improve the new model, so it gets {length.rounds} short rounds."
+        )
+        before, fit = fit, federation.fit_head(recover(federation, fit.model, length))
+        if not was_worthwhile(before, fit):
+            break
+        length = replace(length, epochs=2 * length.epochs)
+    return Outcome(fit.model)
+
+
+def was_worthwhile(before: HeadFit, after: HeadFit) -> bool:
+    gain = after.accuracy - before.accuracy
+    return gain >= max(WORTHWHILE_POINTS, WORTHWHILE_SHARE * (1 - before.accuracy))
 
 
 def retrain_short(federation: Federation) -> Outcome:
     """The same recovery and head from the origin, which shows what the solo models are worth."""
+    start, length = federation.origin, first_recovery(federation)
+    if federation.blueprint.pretrained and federation.has_head and length.rounds:
+        start = federation.fit_head(start).model
+    return Outcome(recover_and_fit(federation, start, length))
+
+
+def first_recovery(federation: Federation) -> MergeRecovery:
     pretrained, rounds = federation.blueprint.pretrained, federation.current.rounds
-    length = merge_recovery(federation.settings, pretrained, rounds)
-    model = recover(federation, federation.origin, length)
-    return Outcome(federation.fit_head(model)[0] if federation.has_head else model)
+    return merge_recovery(federation.settings, pretrained, rounds)
+
+
+def recover_and_fit(
+    federation: Federation, model: ModelVersion, length: MergeRecovery
+) -> ModelVersion:
+    model = recover(federation, model, length)
+    return federation.fit_head(model).model if federation.has_head else model
 
 
 def recover(federation: Federation, model: ModelVersion, length: MergeRecovery) -> ModelVersion:
@@ -33,15 +65,14 @@ def recover(federation: Federation, model: ModelVersion, length: MergeRecovery) 
     for number in range(rounds):
         options = {"round": number, "rounds": rounds, "rounds_an_epoch": length.rounds_an_epoch}
         momentum = MOMENTUM if number < rounds - 1 else 0
-        previous, model = (
-            model,
-            federation.patch_round(model, {**options, "score": 0}, previous, momentum),
-        )
+        made = federation.patch_round(model, {**options, "score": 0}, previous, momentum)
+        previous, model = model, made
     return model
 
 
 def silo(site: Site) -> None:
-    short_round(site, site.training)
+    site.recipe = site.recipe.for_few_epochs(site.received["model"])
+    short_round(site, site.training, pretrained_rate=1)
 
 
 METHOD = Method(server, silo, gives_evidence=True)

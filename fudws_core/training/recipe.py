@@ -3,7 +3,7 @@
 import math
 import warnings
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import nn
@@ -13,6 +13,7 @@ from fudws_core.models.norm import batch_norms
 from fudws_core.protocol import Blueprint
 from fudws_core.settings import Settings
 from fudws_core.tasks import Task, task_of
+from fudws_core.weights import Weights
 
 # (optimizer, pretrained) -> learning rate.
 DEFAULT_RATES = {
@@ -24,6 +25,7 @@ DEFAULT_RATES = {
 # A small network takes this rate from scratch. VGG16 would collapse to one class.
 SMALL_NETWORK_WEIGHTS, SMALL_NETWORK_RATE = 1_000_000, 0.03
 COSINE_FLOOR = 0.05
+RATE_FOR_WEIGHT_SIZE = 0.003
 
 
 def cuda_problem() -> str | None:
@@ -86,6 +88,20 @@ class Recipe:
         if self.settings.schedule == "constant":
             return self.base_rate
         return self.base_rate * cosine((number - 1) / (rounds or self.settings.rounds))
+
+    def for_few_epochs(self, start: Weights) -> "Recipe":
+        """SGD moves a pretrained network slowly, so AdamW takes its place, unless the user chose."""
+        settings = self.settings
+        is_automatic = settings.optimizer == "auto" and not settings.learning_rate
+        if not (self.blueprint.pretrained and is_automatic and self.optimizer_name == "sgd"):
+            return self
+        # Published weights differ tenfold in size, and AdamW's steps do not follow that.
+        layers = (
+            tensor for tensor in start.values() if tensor.ndim > 1 and tensor.is_floating_point()
+        )
+        size = torch.stack([tensor.square().mean().sqrt() for tensor in layers]).median().item()
+        chosen = {"optimizer": "adamw", "learning_rate": RATE_FOR_WEIGHT_SIZE * size}
+        return replace(self, settings=settings.model_copy(update=chosen))
 
     def optimizer(self, rate: float) -> torch.optim.Optimizer:
         parameters, decay = self.model.parameters(), self.settings.weight_decay

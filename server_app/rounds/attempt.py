@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, cast
 
-from fudws_core.audit.verdict import BySilo
+from fudws_core.audit.verdict import BySilo, pooled_accuracy
 from fudws_core.errors import FudwsError
-from fudws_core.methods.base import Combine, ModelVersion
+from fudws_core.methods.base import Combine, HeadFit, ModelVersion
 from fudws_core.methods.table import find_method
 from fudws_core.protocol import Job, Result, Weighting
 from fudws_core.weights import Weights, pack, unpack
@@ -118,13 +118,14 @@ class Attempt:
         )
         return self.history.models[self._run(assignment)]
 
-    def fit_head(self, model: ModelVersion) -> tuple[ModelVersion, BySilo]:
+    def fit_head(self, model: ModelVersion) -> HeadFit:
         fit = partial(agree_on_head, self.strategy, self.track, model, self.plan.method, self._seen)
         fitted = self.history.models[self._once(fit)]
-        self._once(
-            partial(score_head, self.strategy, self.track, fitted, model, attempt=self.track)
-        )
-        return fitted, self.history.scores[fitted.number]
+        test = partial(score_head, self.strategy, self.track, fitted, model, attempt=self.track)
+        parts = self._parts_of_test(self._once(test))
+        right = sum(cast(float, part.measures["right_in_training"]) for part in parts.values())
+        images = sum(part.images for part in parts.values())
+        return HeadFit(fitted, pooled_accuracy(scores_in(parts).values()) or 0, right / images)
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         def work() -> int:
@@ -143,7 +144,10 @@ class Attempt:
     def _evaluate(
         self, model: ModelVersion, silos: Sequence[str], **job: object
     ) -> Mapping[str, events.Part]:
-        number = self._run(evaluation(self.track, model, silos, attempt=self.track, **job))
+        test = evaluation(self.track, model, silos, attempt=self.track, **job)
+        return self._parts_of_test(self._run(test))
+
+    def _parts_of_test(self, number: int) -> Mapping[str, events.Part]:
         step = self.workspace.ledger.entries[number].event
         if not isinstance(step, events.Evaluated):
             raise FudwsError(

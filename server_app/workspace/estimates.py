@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
 
+from fudws_core.audit.verdict import pooled_accuracy
 from fudws_core.methods.schedule import (
     FROZEN_HEAD_EXCHANGES,
+    GENERALISES,
     HEAD_EXCHANGES,
     ROUNDS_AN_EPOCH,
     merge_recovery,
@@ -20,7 +22,7 @@ from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
 from server_app.workspace.solo_models import rounds_lacking
 
-START_SECONDS, EXCHANGE_SECONDS = 3.0, 0.2
+START_SECONDS, EXCHANGE_SECONDS = 2.0, 0.2
 # Passing the images through a network once, as a share of training it on them.
 FORWARD_PASS = 0.5
 # A patch is this share of the model.
@@ -99,15 +101,19 @@ def cost_of_surgery(workspace: Workspace, settings: Settings, silos: Sequence[st
 
 
 def cost_of_merge(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
-    """If no recovery is needed beyond the usual."""
-    pretrained = workspace.blueprint.pretrained
-    recovery = merge_recovery(settings, pretrained, workspace.history.current.rounds)
-    short, epochs = (0, 0) if pretrained else (recovery.rounds, recovery.epochs)
+    """With one recovery, or none where the old model suggests that the images are easy."""
+    history, pretrained = workspace.history, workspace.blueprint.pretrained
+    scores = history.scores[history.current.number]
+    accuracy = pooled_accuracy(scores[silo] for silo in silos if silo in scores) or 0
+    recovery = merge_recovery(settings, pretrained, history.current.rounds)
+    is_easy = pretrained and accuracy >= GENERALISES
+    short, epochs = (0, 0) if is_easy else (recovery.rounds, recovery.epochs)
+    heads = 2 if pretrained and short else 1
     work = Work(
-        rounds=short + 2,
-        training=(epochs + FORWARD_PASS) / settings.local_epochs,
+        rounds=short + 1 + heads,
+        training=(epochs + heads * FORWARD_PASS) / settings.local_epochs,
         models=2 * PATCH * (short + 1),
-        head_exchanges=HEAD_EXCHANGES,
+        head_exchanges=heads * HEAD_EXCHANGES,
         solo_rounds=rounds_lacking(workspace, settings, silos),
     )
     return estimate(workspace, silos, work)

@@ -26,8 +26,8 @@ NEW_HEAD = (
 )
 MERGING = (
     "The model is rebuilt, without them, from solo models: those that each remaining silo has "
-    "trained on its own images alone. That is exact. If it falls short on the silos' held-out "
-    "images, it is trained further, which takes longer."
+    "trained on its own images alone. That is exact. It is then trained further while that "
+    "pays, which can take longer than the estimate."
 )
 FEW_ROUNDS = 2
 

@@ -64,6 +64,11 @@ def progress_at(workspace: Workspace, number: int) -> Progress | None:
         activity = f"Forgetting {', '.join(dict.fromkeys(names)) or 'removed images'}"
         expected = attempt.event.expected_cost if getattr(step, "method", None) else history.current
         total = expected.rounds if expected else 0
+        if isinstance(step, events.Round) and step.method == "solo":
+            # How long its recovery is to be is settled only on the way.
+            total, merged = 0, step.parent == history.origin.number
+            if merged:
+                return Progress(activity, None, None, None, {}, step.missing, "solo models merged")
 
     if isinstance(step, events.Prepared):
         done_by = f"trained at {', '.join(step.silos)}"
@@ -82,7 +87,11 @@ def progress_at(workspace: Workspace, number: int) -> Progress | None:
             and not made.head_exchanges
             and (made.track, made.method) == (step.track, step.method)
         ]
-        done = len(times) if step.method else history.models[step.parent].rounds + 1
+        done = (
+            len(times) - (step.method == "solo")
+            if step.method
+            else history.models[step.parent].rounds + 1
+        )
         # The middle one, as a pause between two commands is no round.
         gaps = sorted(b - a for a, b in pairwise(times[-TIMED_ROUNDS:]))
         if gaps and total > done:
