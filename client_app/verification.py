@@ -125,7 +125,9 @@ def read_images(source: Path, blueprint: Blueprint, seed: int, home: SiloHome | 
         if home and (split := home.cache / "split.npz").exists():
             shutil.copy(split, cache)
         size, interpolation = blueprint.image_size, blueprint.interpolation
-        return load_images(source, cache, blueprint.classes, size, seed, interpolation)
+        return load_images(
+            source, cache, blueprint.classes, size, seed, interpolation, blueprint.grey
+        )
 
 
 def silo_images(home: SiloHome, data: Path | None, blueprint: Blueprint, seed: int) -> Images:

@@ -52,6 +52,7 @@ def as_safetensors(card: Card, blob: bytes) -> bytes:
     preprocessing = {
         "image_size": blueprint.image_size,
         "resize": RESIZE.format(interpolation=blueprint.interpolation),
+        "grey": blueprint.grey,
         "formula": "(RGB / 255 - mean) / std",
         "mean": blueprint.mean,
         "std": blueprint.std,

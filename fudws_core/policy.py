@@ -15,7 +15,7 @@ BundleHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Policy(Options):
-    images: str = setting(..., "The only folder, manifest or .npz file that this silo reads.")
+    images: str = setting(..., "The only folder, table, description or .npz file that it reads.")
     state: str = setting("state", "Where it keeps its image cache, models and log.")
     allowed_models: list[str] = setting([], "module:factory models that it may import.")
     address: str = setting("", "The coordinator, as HOST:PORT. A simulated silo has none.")

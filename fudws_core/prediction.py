@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,8 @@ from fudws_core.errors import FudwsError
 from fudws_core.exported import load_export
 from fudws_core.hardware import cpu_allowance
 from fudws_core.images import image_files, read_image
+from fudws_core.images.decode import is_report
+from fudws_core.images.description import Description, grey_rule_of
 from fudws_core.models.norm import batch_norms, estimate_statistics
 from fudws_core.protocol import Blueprint, Record
 from fudws_core.tasks import task_of
@@ -25,14 +26,26 @@ class Prediction(Record):
     probabilities: dict[str, float]
 
 
-def read_batches(files: Sequence[Path], blueprint: Blueprint) -> Iterator[Tensor]:
-    size = blueprint.image_size
-    read = partial(read_image, size=size, interpolation=blueprint.interpolation)
+def read_batches(
+    files: Sequence[Path], blueprint: Blueprint, grey: str | None = None
+) -> Iterator[Tensor]:
+    """Grey is scaled as given, or as the images' own site says, or as the federation did."""
+    size, folders = blueprint.image_size, {file.parent for file in files}
+    rules = {folder: grey or grey_rule_of(folder) or blueprint.grey for folder in folders}
+
+    def read(file: Path) -> np.ndarray:
+        return read_image(file, size, blueprint.interpolation, rules[file.parent])
+
     parts = np.array_split(np.array(files), -(-len(files) // inference_batch_size(size)))
     with ThreadPoolExecutor(cpu_allowance()) as pool:
         for part in parts:
             images = np.stack(list(pool.map(read, part)))
             yield torch.from_numpy(images).permute(0, 3, 1, 2)
+
+
+def without_reports(files: list[Path]) -> list[Path]:
+    """A PACS export has them among its images. Given alone, they are an error."""
+    return [file for file in files if not is_report(file)] or files
 
 
 @torch.no_grad()
@@ -41,12 +54,14 @@ def predict(
     paths: str | Path | Iterable[str | Path],
     statistics_from: str | Path | None = None,
     trust_code: bool = False,
+    grey: str | None = None,
 ) -> list[Prediction]:
-    files = image_files(paths)
+    grey = grey and Description.parse({"grey": grey}, "the options").grey
+    files = without_reports(image_files(paths))
     model, card = load_export(export, trust_code)
     blueprint = card.blueprint
     if statistics_from:
-        sample = image_files([statistics_from])
+        sample = without_reports(image_files([statistics_from]))
         if not batch_norms(model) or len(sample) < 2:
             raise FudwsError(
                 "--statistics-from needs two or more images, and a .safetensors export of a model "
@@ -54,8 +69,8 @@ def predict(
             )
         # Folders hold one class each, and a batch should hold all.
         mixed = [sample[index] for index in np.random.default_rng(0).permutation(len(sample))]
-        estimate_statistics(model, read_batches(mixed, blueprint))
-    batches = read_batches(files, blueprint) if files else []
+        estimate_statistics(model, read_batches(mixed, blueprint, grey))
+    batches = read_batches(files, blueprint, grey) if files else []
     answers = (answer for batch in batches for answer in task_of(blueprint).answers(model(batch)))
     return [
         Prediction(file=str(file), label=label, probabilities=probabilities)

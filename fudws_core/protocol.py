@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from fudws_core.errors import FudwsError
-from fudws_core.settings import Settings
+from fudws_core.settings import GreyRule, Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
@@ -42,6 +42,8 @@ class Blueprint(Record):
     mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
     std: tuple[float, float, float] = (0.25, 0.25, 0.25)
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    # The default is the rule of release 0.1.0, whose workspaces and exports do not name one.
+    grey: GreyRule = "brightest"
 
 
 class Notice(Record):

@@ -1,5 +1,6 @@
 """A federation's settings: one model for `fudws.toml` and for `flwr run --run-config`."""
 
+import re
 import textwrap
 import tomllib
 from collections.abc import Mapping
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from fudws_core.errors import FudwsError, suggest
 
@@ -80,6 +81,23 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise FudwsError(f"{path} is not valid TOML in UTF-8: {error}. Correct the file.") from None
 
 
+def grey_limits(rule: str) -> tuple[float, float] | None:
+    """The black and the white of a rule such as "-160..240"."""
+    found = re.fullmatch(r"(-?\d+(?:\.\d+)?)\.\.(-?\d+(?:\.\d+)?)", rule)
+    return (float(found[1]), float(found[2])) if found else None
+
+
+def must_be_a_grey_rule(rule: str) -> str:
+    rule = rule.replace(" ", "").lower()
+    limits = grey_limits(rule)
+    if rule not in ("auto", "brightest") and not (limits and limits[0] < limits[1]):
+        raise ValueError('write "auto", or black and white as in "0..4095"')
+    return rule
+
+
+GreyRule = Annotated[str, AfterValidator(must_be_a_grey_rule)]
+
+
 def setting(default: Any, description: str, **limits: Any) -> Any:
     """Numbers are strict, or `true` would pass for 1."""
     strict: dict[str, Any] = {"strict": True} if type(default) in (int, float) else {}
@@ -88,7 +106,7 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 FIXED_AT_INIT = (
     *("model", "pretrained", "weights", "image_size", "interpolation", "mean", "std", "norm"),
-    *("seed", "silos_per_domain"),
+    *("grey", "seed", "silos_per_domain"),
 )
 
 
@@ -140,6 +158,9 @@ class Settings(Options):
         "Fixed at init. Images become squares of this many pixels; 0 is the model's own size.",
         ge=0,
         le=1024,
+    )
+    grey: GreyRule = setting(
+        "auto", 'Black and white in images of over 8 bits: "auto", or values as in "-160..240".'
     )
     interpolation: Literal["auto", "bilinear", "bicubic"] = setting(
         "auto",

@@ -1,13 +1,16 @@
 """`fudws init`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import fudws
 from fudws.cli.arguments import WorkspaceFolder
-from fudws.cli.terminal import say
+from fudws.cli.terminal import say, show_table
+
+if TYPE_CHECKING:
+    from server_app.workspace import Workspace
 
 
 def init(
@@ -33,6 +36,10 @@ def init(
     mean: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
     std: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
     image_size: Annotated[int | None, Option(help="Default: the model's own.")] = None,
+    grey: Annotated[
+        str | None,
+        Option(metavar="BLACK..WHITE", help="Scale all images of over 8 bits so, as in -160..240."),
+    ] = None,
     seed: int | None = None,
     silos_per_domain: Annotated[int | None, Option(help="Simulate several silos a domain.")] = None,
     settings_file: Annotated[
@@ -56,19 +63,45 @@ def init(
         mean=mean,
         std=std,
         image_size=image_size,
+        grey=grey,
         seed=seed,
         silos_per_domain=silos_per_domain,
     )
-    history = Workspace(folder).history
+    workspace = Workspace(folder)
+    history = workspace.history
     say(
         f"Silos will dial {address[0]}."
         if address
         else f"Domains: {', '.join(history.domains_of(history.silos))}"
     )
     say(f"Classes: {', '.join(status.classes)}")
+    if not address:
+        show_sites(workspace)
     say(f"Made {folder}. Its settings are in {folder / 'fudws.toml'}.")
     say(
         f"Next: fudws silo add {folder} NAME, and fudws serve {folder}"
         if address
         else f"Next: fudws train {folder}"
     )
+
+
+def show_sites(workspace: "Workspace") -> None:
+    """Each silo's images by class. Its cache has just been filled, so nothing is decoded."""
+    import numpy as np
+
+    from fudws_core.images.silo import scan_silo
+
+    classes, by_silo = workspace.blueprint.classes, {}
+    for silo in workspace.history.silos:
+        scan = scan_silo(workspace.simulated_home(silo), workspace.blueprint)
+        images = scan.split(workspace.history.created.fixed["seed"])
+        totals = len(images.ids), len(np.unique(images.groups)), images.held_out.sum()
+        counts = [*np.bincount(images.labels, minlength=len(classes)), *totals, scan.left_out]
+        by_silo[silo] = [f"{count:,}" for count in counts]
+    names = [*classes, "All", "Patients", "Held out", "Left out"]
+    # The shorter list goes across, to fit a terminal.
+    if len(by_silo) < len(names):
+        show_table("Images", ["", *by_silo], zip(names, *by_silo.values(), strict=True))
+    else:
+        show_table("Images", ["Silo", *names], ([silo, *own] for silo, own in by_silo.items()))
+    say("`fudws check` on a site's folder says how it was read.")

@@ -19,9 +19,15 @@ def predict(
         Path | None, Option(help="Take BatchNorm statistics from the images in this folder.")
     ] = None,
     trust_code: TrustCode = False,
+    grey: Annotated[
+        str | None,
+        Option(metavar="BLACK..WHITE", help="Scale images of over 8 bits so, not as in training."),
+    ] = None,
 ) -> None:
     """Classify images."""
-    results = fudws.predict(model, paths, statistics_from=statistics_from, trust_code=trust_code)
+    results = fudws.predict(
+        model, paths, statistics_from=statistics_from, trust_code=trust_code, grey=grey
+    )
     if json_output:
         print(json.dumps([result.model_dump() for result in results], indent=2))
         return

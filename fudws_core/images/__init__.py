@@ -6,7 +6,7 @@ from fudws_core.images.layout import class_names, find_domains
 from fudws_core.images.load import Images, load_images
 from fudws_core.images.pixels import RESIZE
 from fudws_core.images.problems import ImageProblems, Problem
-from fudws_core.images.survey import Survey, survey
+from fudws_core.images.survey import Survey, describe, survey
 from fudws_core.images.walk import image_files
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Problem",
     "Survey",
     "class_names",
+    "describe",
     "find_domains",
     "image_files",
     "load_images",

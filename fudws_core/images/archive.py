@@ -1,60 +1,109 @@
 """An .npz file. Its images are read one by one, so it may be larger than memory."""
 
 import math
+import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
-from PIL import Image
+from numpy.lib.npyio import NpzFile
 
+from fudws_core.images.description import Description
 from fudws_core.images.listing import Decoded, ListedImage, Listing, Resize, patient_key, stamp_of
-from fudws_core.images.pixels import finish, room_for, to_8_bits
+from fudws_core.images.patterns import matching
+from fudws_core.images.pixels import finish_values, room_for
 from fudws_core.images.problems import ImageRefused, Kind, Problem
+from fudws_core.images.words import Side, side_of, some, without_decimal_zero
 
 DAMAGED = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 CHANNELS = (1, 3, 4)
 PASS_BYTES, READ_BYTES = 2**27, 2**22
 
 
-def list_archive(path: Path) -> Listing:
+class Part(NamedTuple):
+    """One array of images with its labels. MedMNIST has one for each side."""
+
+    images: str
+    labels: str
+    side: Side | None = None
+
+
+def list_archive(folder: Path, description: Description) -> Listing:
+    path = folder / description.archive
+    entries: list[ListedImage] = []
     try:
-        stamp = stamp_of(path.name, path.stat())
-        with _open_images(path) as (_, shape, dtype, _), np.load(path, allow_pickle=False) as npz:
-            _check_images(shape, dtype)
-            labels = _labels(npz["labels"], npz["classes"], shape[0])
-            test, patients = npz.get("test"), npz.get("patients", np.full(shape[0], ""))
+        parts, stamp = _parts(path), stamp_of(path.name, path.stat())
+        with np.load(path, allow_pickle=False) as npz:
+            for part in parts:
+                entries += _list_part(path, part, npz, stamp, len(entries))
+            split_given = "test" in npz or any(part.side == "test" for part in parts)
     except DAMAGED as error:
         raise ImageRefused(Kind.ARCHIVE, str(error)) from error
-    if test is not None and (test.shape != shape[:1] or not np.isin(test, (0, 1)).all()):
+    left_out = matching(description.leave_out, (entry.file for entry in entries))
+    kept = [row for row, entry in enumerate(entries) if entry.file not in left_out]
+    return Listing(
+        [entries[row] for row in kept],
+        split_given=split_given,
+        folder=folder,
+        decode=lambda rows, resize: _decode(path, [kept[row] for row in rows], resize),
+        description=description,
+        left_out=Counter(f"matching {pattern}" for pattern in left_out.values()),
+    )
+
+
+def _parts(path: Path) -> list[Part]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+    by_side = [
+        Part(name, labels, side_of(name))
+        for name in names
+        if side_of(name)
+        and (labels := re.sub("^x_", "y_", name.replace("images", "labels"))) != name
+    ]
+    parts = by_side if by_side and "images" not in names else [Part("images", "labels")]
+    for name in (name for part in parts for name in (part.images, part.labels)):
+        if name not in names:
+            raise ImageRefused(
+                Kind.ARCHIVE, f"it has no array called {name}, only {some(names, 8)}"
+            )
+    return parts
+
+
+def _list_part(path: Path, part: Part, npz: NpzFile, stamp: int, start: int) -> list[ListedImage]:
+    with _open_images(path, part.images) as (_, shape, dtype, _):
+        _check_images(shape, dtype)
+    labels = _labels(npz[part.labels], npz.get("classes"), shape[0])
+    test = npz.get("test", np.full(shape[0], part.side == "test"))
+    patients = (
+        npz.get(part.labels.replace("labels", "patients")) if "labels" in part.labels else None
+    )
+    patients = np.full(shape[0], "") if patients is None else patients
+    if test.shape != shape[:1] or not np.isin(test, (0, 1)).all():
         raise ImageRefused(Kind.ARCHIVE, "test is not one boolean per image")
     if patients.shape != shape[:1]:
         raise ImageRefused(Kind.ARCHIVE, "patients is not one id per image")
-    keys = [patient_key(str(patient)) for patient in patients.tolist()]
-    held_out = [False] * len(labels) if test is None else test.astype(bool).tolist()
-    entries = [
-        ListedImage(f"{path.name}[{row}]", label, stamp ^ row, keys[row], held_out=held_out[row])
-        for row, label in enumerate(labels)
+    columns = zip(labels, patients.tolist(), test.astype(bool).tolist(), strict=True)
+    return [
+        ListedImage(f"{path.name}[{row}]", label, stamp ^ row, patient_key(str(patient)), held_out)
+        for row, (label, patient, held_out) in enumerate(columns, start)
     ]
-    return Listing(entries, split_given=test is not None, decode=partial(_decode, path))
 
 
 @contextmanager
-def _open_images(path: Path) -> Iterator[tuple[IO[bytes], tuple[int, ...], np.dtype, bool]]:
-    with zipfile.ZipFile(path) as archive:
-        for name in ("images", "labels", "classes"):
-            if f"{name}.npy" not in archive.namelist():
-                raise ImageRefused(Kind.ARCHIVE, f"it has no array called {name}")
-        with archive.open("images.npy") as file:
-            short = npy.read_magic(file) == (1, 0)
-            read_header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
-            shape, fortran_order, dtype = read_header(file)
-            yield file, shape, dtype, fortran_order
+def _open_images(
+    path: Path, name: str
+) -> Iterator[tuple[IO[bytes], tuple[int, ...], np.dtype, bool]]:
+    with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
+        short = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(file)
+        yield file, shape, dtype, fortran_order
 
 
 def _check_images(shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -65,9 +114,11 @@ def _check_images(shape: tuple[int, ...], dtype: np.dtype) -> None:
     room_for(*sorted(shape[1:])[-2:])
 
 
-def _labels(labels: np.ndarray, classes: np.ndarray, count: int) -> list[str]:
+def _labels(labels: np.ndarray, classes: np.ndarray | None, count: int) -> list[str]:
     if labels.shape not in ((count,), (count, 1)):
         raise ImageRefused(Kind.ARCHIVE, f"{count} images, but labels has shape {labels.shape}")
+    if classes is None:  # the labels are the names
+        return [without_decimal_zero(str(label)) for label in labels.ravel().tolist()]
     if classes.ndim != 1:
         raise ImageRefused(Kind.ARCHIVE, "classes is not a list of names")
     if labels.dtype.kind not in "uifb" or not np.isin(labels, range(len(classes))).all():
@@ -78,10 +129,11 @@ def _labels(labels: np.ndarray, classes: np.ndarray, count: int) -> list[str]:
 def _decode(path: Path, rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
     wanted = set(rows)
     try:
-        for row, values in enumerate(_arrays(path)):
+        arrays = (values for part in _parts(path) for values in _arrays(path, part.images))
+        for row, values in enumerate(arrays if rows else ()):
             if row in wanted:
                 try:
-                    yield finish(_image(values), resize)
+                    yield finish_values(_channels_last(values), resize)
                 except ImageRefused as refused:
                     yield refused.at(f"{path.name}[{row}]")
                 wanted.remove(row)
@@ -89,8 +141,8 @@ def _decode(path: Path, rows: Sequence[int], resize: Resize) -> Iterator[Decoded
         yield from [Kind.ARCHIVE.at(path.name, str(error))] * len(wanted)
 
 
-def _arrays(path: Path) -> Iterator[np.ndarray]:
-    with _open_images(path) as (file, shape, dtype, fortran_order):
+def _arrays(path: Path, name: str) -> Iterator[np.ndarray]:
+    with _open_images(path, name) as (file, shape, dtype, fortran_order):
         if fortran_order:
             yield from _spread_arrays(file, shape, dtype)
             return
@@ -116,9 +168,9 @@ def _spread_arrays(
         yield from (np.ascontiguousarray(one.reshape(shape[1:], order="F")) for one in gathered.T)
 
 
-def _image(values: np.ndarray) -> Image.Image:
+def _channels_last(values: np.ndarray) -> np.ndarray:
     if values.ndim == 3 and values.shape[2] not in CHANNELS:
         values = values.transpose(1, 2, 0)
     if values.ndim == 3 and values.shape[2] == 1:
         values = values[..., 0]
-    return Image.fromarray(to_8_bits(values))
+    return values

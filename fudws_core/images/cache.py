@@ -14,20 +14,18 @@ from typing import IO
 import numpy as np
 
 from fudws_core.files import sync_folder, write_atomically
-from fudws_core.images.listing import Listing, Resize, fingerprint
-from fudws_core.images.problems import Problem
-from fudws_core.images.table import Contents
+from fudws_core.images.listing import Content, Contents, Listing, Resize, fingerprint
 from fudws_core.images.withdrawals import Withdrawals
 
-FORMAT = 1  # raise it when decoding or resizing changes
+FORMAT = 2  # raise it when decoding or resizing changes
 INDEX = "index.npz"
 
-Row = tuple[int, int, int]  # id, the patient in the file, stamp
+Row = tuple[int, int, int, int]  # id, the patient and the study in the file, stamp
 Places = dict[int, tuple[IO[bytes], int]]  # id -> an open file and an offset in it
 
 
 def pixel_rule(resize: Resize) -> str:
-    return f"v{FORMAT}-{resize.size}-{resize.interpolation}"
+    return f"v{FORMAT}-{resize.size}-{resize.interpolation}-{resize.grey}"
 
 
 def refresh_cache(
@@ -41,24 +39,20 @@ def refresh_cache(
     old = _read_index(folder, resize)
     old_path = _pixels_path(folder, old, resize)
     _delete_others(old_path)
-    known = {stamp: (image, patient) for image, patient, stamp in old}
+    known = {stamp: Content(*content) for *content, stamp in old}
     stamps = [entry.stamp for entry in listing.entries]
     contents = {at: known[stamp] for at, stamp in enumerate(stamps) if stamp in known}
     changed = [at for at in range(len(stamps)) if at not in contents]
 
-    rows, path, withdrawn = old, old_path, {}
-    if (
-        changed
-        or _withdrawn(listing, contents, withdrawals)
-        or sorted(stamps) != sorted(stamp for _, _, stamp in old)
-    ):
+    rows, path, withdrawn = old, old_path, withdrawals.among(listing.entries, contents)
+    if changed or withdrawn or sorted(stamps) != sorted(row[-1] for row in old):
         with (
             tempfile.TemporaryFile(dir=folder) as fresh,
             old_path.open("rb") if old else io.BytesIO() as kept,
         ):
             places: Places = {row[0]: (kept, at * _length(resize)) for at, row in enumerate(old)}
             contents |= _decode_into(fresh, places, listing, changed, resize)
-            withdrawn = _withdrawn(listing, contents, withdrawals)
+            withdrawn = withdrawals.among(listing.entries, contents)
             contents = {at: content for at, content in contents.items() if at not in withdrawn}
             rows = sorted((*content, stamps[at]) for at, content in contents.items())
             path = _pixels_path(folder, rows, resize)
@@ -72,24 +66,14 @@ def refresh_cache(
     return contents, withdrawn, pixels
 
 
-def _withdrawn(listing: Listing, contents: Contents, withdrawals: Withdrawals) -> Contents:
-    ids = withdrawals.image_ids(
-        (image, listing.entries[at].patient or patient) for at, (image, patient) in contents.items()
-    )
-    return {at: content for at, content in contents.items() if content[0] in ids}
-
-
 def _decode_into(
     fresh: IO[bytes], places: Places, listing: Listing, changed: list[int], resize: Resize
 ) -> Contents:
     contents = {}
-    for at, result in zip(changed, listing.decode(changed, resize), strict=True):
-        if isinstance(result, Problem):
-            listing.problems.append(result)
-            continue
-        contents[at] = result.id, result.patient
-        if result.id not in places:
-            places[result.id] = fresh, fresh.tell()
+    for at, result in listing.readable(changed, resize):
+        contents[at] = result.content
+        if result.content.id not in places:
+            places[result.content.id] = fresh, fresh.tell()
             fresh.write(result.pixels.tobytes())
     return contents
 
@@ -99,7 +83,7 @@ def _write_pixels(path: Path, rows: list[Row], places: Places, resize: Resize) -
     partial = path.with_suffix(".partial")
     try:
         with partial.open("xb") as out:
-            for image, _, _ in rows:
+            for image, *_ in rows:
                 file, offset = places[image]
                 file.seek(offset)
                 out.write(file.read(_length(resize)))
@@ -115,7 +99,7 @@ def _read_index(folder: Path, resize: Resize) -> list[Row]:
     """Empty if the cache is missing, damaged, or of another format or image size."""
     try:
         with (folder / INDEX).open("rb") as file, np.load(file, allow_pickle=False) as saved:
-            rows = [(image, patient, stamp) for image, patient, stamp in saved["rows"].tolist()]
+            rows = [tuple(row) for row in saved["rows"].tolist()]
         complete = _pixels_path(folder, rows, resize).stat().st_size == len(rows) * _length(resize)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return []

@@ -3,11 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from fudws_core.images.words import without_decimal_zero
 
 
+@lru_cache(maxsize=4096)
 def class_key(name: str) -> str:
-    """Equal for names that differ only in case, Unicode form or surrounding space."""
-    return unicodedata.normalize("NFKC", name).casefold().strip()
+    """Equal for names that differ only in case, Unicode form or outer space, and for 1.0 and 1."""
+    return without_decimal_zero(unicodedata.normalize("NFKC", name).casefold().strip())
 
 
 def merge_classes(lists: Iterable[Sequence[str]]) -> list[str]:

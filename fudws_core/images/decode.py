@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,18 @@ from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Proble
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", *DICOM_SUFFIXES)
+PLAIN_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+IMAGE_SUFFIXES = (*PLAIN_SUFFIXES, *DICOM_SUFFIXES)
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha", ".mhd")
 THREADS = min(4, os.cpu_count() or 1)
 BATCH = 128  # images that wait in memory for the caller
 
 
-def read_image(path: str | Path, size: int, interpolation: str = "bilinear") -> np.ndarray:
+def read_image(
+    path: str | Path, size: int, interpolation: str = "bilinear", grey: str = "auto"
+) -> np.ndarray:
     """size x size x 3 uint8: exactly what training sees."""
-    result = _try_decode(str(path), str(path), Resize(size, interpolation))
+    result = _try_decode(str(path), str(path), Resize(size, interpolation, grey))
     if isinstance(result, Problem):
         raise ImageProblems([result])
     return result.pixels.copy()  # Pillow's arrays are read-only, which torch warns about
@@ -30,12 +34,17 @@ def read_image(path: str | Path, size: int, interpolation: str = "bilinear") -> 
 
 def file_decoder(folder: Path, entries: Sequence[ListedImage]) -> Decoder:
     def decode(rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
-        def one(row: int) -> Decoded | Problem:
-            return _try_decode(os.path.join(folder, entries[row].file), entries[row].file, resize)
+        def several(part: Sequence[int]) -> list[Decoded | Problem]:
+            names = (entries[row].file for row in part)
+            return [_try_decode(os.path.join(folder, name), name, resize) for name in names]
 
+        # Handing small images to the threads one by one would cost more than decoding them.
+        share = max(1, min(BATCH, len(rows)) // (2 * THREADS))
         with ThreadPoolExecutor(THREADS) as pool:
             for start in range(0, len(rows), BATCH):
-                yield from pool.map(one, rows[start : start + BATCH])
+                batch = rows[start : start + BATCH]
+                parts = (batch[at : at + share] for at in range(0, len(batch), share))
+                yield from chain.from_iterable(pool.map(several, parts))
 
     return decode
 
@@ -44,6 +53,15 @@ def looks_like_image(path: Path) -> bool:
     if path.name.lower().endswith(IMAGE_SUFFIXES + VOLUME_SUFFIXES):
         return True
     return os.access(path, os.R_OK) and _is_dicom(str(path))
+
+
+def is_report(path: Path) -> bool:
+    """Whether it is a DICOM object that is not meant to hold an image."""
+    if path.suffix.lower() in PLAIN_SUFFIXES or not looks_like_image(path):
+        return False
+    from fudws_core.images.dicom import holds_report
+
+    return holds_report(str(path))
 
 
 def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:

@@ -1,30 +1,36 @@
-"""Recognising how a silo, or a data folder of domains, is laid out."""
+"""From a site's folder to its listing, and from a data folder to its domains."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from fudws_core.errors import FudwsError
 from fudws_core.images.archive import list_archive
 from fudws_core.images.classes import class_key, merge_classes
-from fudws_core.images.folders import list_folders
-from fudws_core.images.listing import IS_HELD_OUT, Listing
-from fudws_core.images.manifest import is_manifest, list_manifest
+from fudws_core.images.description import DESCRIPTION_FILE, Description, read_description
+from fudws_core.images.inference.findings import Findings
+from fudws_core.images.inference.site import infer_description
+from fudws_core.images.listing import Listing
 from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
+from fudws_core.images.reading import list_files
+from fudws_core.images.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
+from fudws_core.images.site_files import SiteFiles
 from fudws_core.images.walk import is_hidden, is_note, walk
+from fudws_core.images.words import side_of, words_of
 
-FILE_LAYOUTS = {".npz": list_archive, ".csv": list_manifest, ".tsv": list_manifest}
+# With one of these, a folder may be a site although it has no images or no sub-folders.
+SITE_FILES = (".npz", ".csv", ".tsv", *WORKBOOK_SUFFIXES, DESCRIPTION_FILE)
 
 
-def list_source(source: Path) -> Listing:
+def list_source(source: Path, classes: Sequence[str] = ()) -> Listing:
     """Lists the images without decoding any. Whatever is wrong goes into the listing."""
     try:
-        source = _deciding_file(source) or source
-        listing = _list(source)
+        file = source if source.suffix == ".toml" else source / DESCRIPTION_FILE
+        listing = _as_described(file) if file.is_file() else _as_inferred(source, classes)
     except ImageRefused as refused:
         listing = Listing(problems=[refused.at(source)])
     except OSError as error:
         listing = Listing(problems=[Kind.NO_ACCESS.at(source, error.strerror or "")])
-    listing.folder = source if source.is_dir() else source.parent
     if not listing.entries and not listing.problems:
         listing.problems.append(Kind.NO_IMAGES.at(source))
     return listing
@@ -32,10 +38,16 @@ def list_source(source: Path) -> Listing:
 
 def class_names(source: str | Path) -> list[str]:
     """The classes that have images here."""
-    listing = list_source(Path(source))
-    if not listing.entries:
-        raise ImageProblems(listing.problems)
-    return merge_classes([[entry.label for entry in listing.entries]])
+    return classes_in(list_source(Path(source)))
+
+
+def classes_in(listing: Listing) -> list[str]:
+    names = merge_classes([list({entry.label for entry in listing.entries})])
+    # Whether a single class is right shows once the federation's classes are known.
+    doubts = [problem for problem in listing.problems if problem.kind is Kind.UNCLEAR]
+    if not names or (doubts and len(names) > 1):
+        raise ImageProblems(doubts or listing.problems)
+    return names
 
 
 def find_domains(data: str | Path) -> dict[str, Path]:
@@ -44,7 +56,7 @@ def find_domains(data: str | Path) -> dict[str, Path]:
     advice = "Give a folder with one sub-folder or .npz file per domain: <domain>/<class>/<file>."
     try:
         paths = [path for path in _visible(data) if _is_domain(path)]
-        one_domain = all(path.name.lower() in IS_HELD_OUT or _is_flat(path) for path in paths)
+        one_domain = all(_is_side(path) or _is_flat(path) for path in paths)
     except OSError as error:
         raise FudwsError(f"Cannot read {error.filename}: {error.strerror}. {advice}") from error
     if not paths:
@@ -61,31 +73,51 @@ def find_domains(data: str | Path) -> dict[str, Path]:
     return domains
 
 
-def _list(source: Path) -> Listing:
-    if not source.is_file():
-        return list_folders(source)
-    if source.suffix.lower() not in FILE_LAYOUTS:
-        raise ImageRefused(Kind.NO_IMAGES, "this is not a folder, a CSV manifest or an .npz file")
-    return FILE_LAYOUTS[source.suffix.lower()](source)
+def _as_described(file: Path) -> Listing:
+    try:
+        description = read_description(file)
+    except FudwsError as error:
+        reason = " ".join(str(error).replace(f" in {file}", "").replace(str(file), "it").split())
+        return Listing(problems=[Kind.DESCRIPTION.at(file, reason)], described_in=file)
+    folder = file.parent / description.folder.replace("\\", "/")
+    if description.archive:
+        listing = list_archive(folder, description)
+    else:
+        listing = list_files(SiteFiles.under(folder), description)
+    listing.described_in = file
+    listing.ignored = [name for name in listing.ignored if folder / name != file]
+    return listing
 
 
-def _deciding_file(folder: Path) -> Path | None:
-    """The manifest in a folder, or an .npz file with no sub-folder beside it."""
-    if not folder.is_dir():
-        return None
-    paths = _visible(folder)
-    files = [path for path in paths if path.suffix.lower() in FILE_LAYOUTS and path.is_file()]
-    archives = [path for path in files if path.suffix.lower() == ".npz"]
-    manifests = [path for path in files if path not in archives and is_manifest(path)]
-    if len(manifests) > 1:
-        raise ImageRefused(Kind.MANIFEST, f"found {' and '.join(path.name for path in manifests)}")
-    if manifests:
-        return manifests[0]
+def _as_inferred(source: Path, classes: Sequence[str]) -> Listing:
+    if archive := _archive_in(source):
+        return list_archive(archive.parent, Description(archive=archive.name))
+    table = source.name if source.is_file() else ""
+    if table and not table.lower().endswith(TABLE_SUFFIXES):
+        raise ImageRefused(Kind.NO_IMAGES, "this is no folder, table, description or .npz file")
+    files = SiteFiles.beside(source) if table else SiteFiles.under(source)
+    findings = Findings(frozenset(map(class_key, classes)))
+    listing = list_files(files, infer_description(files, findings, table))
+    listing.notes, listing.reasons = findings.notes, findings.leave_out
+    # A table that cannot be read explains everything else that is wrong.
+    faults = [doubt for doubt in findings.doubts if doubt.kind is not Kind.UNCLEAR]
+    listing.problems = faults or findings.doubts + listing.problems
+    return listing
+
+
+def _archive_in(source: Path) -> Path | None:
+    """The source itself, or an .npz file with no sub-folder beside it."""
+    paths = _visible(source) if source.is_dir() else [source]
+    archives = [path for path in paths if path.suffix.lower() == ".npz"]
     if not archives or any(path.is_dir() for path in paths):
         return None
     if len(archives) > 1:
         raise ImageRefused(Kind.ARCHIVE, f"a silo has one, and this folder holds {len(archives)}")
     return archives[0]
+
+
+def _is_side(path: Path) -> bool:
+    return side_of(path.name) is not None and len(words_of(path.name)) == 1
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -97,12 +129,12 @@ def _is_domain(path: Path) -> bool:
         return path.suffix.lower() == ".npz"
     problems: list[Problem] = []  # a domain that cannot be read must not vanish silently
     names = (name.lower() for name, _ in walk(path, problems))
-    has_data = any(name.endswith(tuple(FILE_LAYOUTS)) or not is_note(name) for name in names)
+    has_data = any(name.endswith(SITE_FILES) or not is_note(name) for name in names)
     return has_data or bool(problems)
 
 
 def _is_flat(path: Path) -> bool:
-    """A folder of images with no class folders, manifest or .npz file: a class, not a domain."""
+    """A folder of images with no class folders, table or .npz file: a class, not a domain."""
     return path.is_dir() and not any(
-        child.is_dir() or child.suffix.lower() in FILE_LAYOUTS for child in path.iterdir()
+        child.is_dir() or child.name.lower().endswith(SITE_FILES) for child in path.iterdir()
     )

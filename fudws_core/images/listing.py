@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fudws_core.images.problems import Problem
+from fudws_core.images.description import Description
+from fudws_core.images.problems import Kind, Problem
+from fudws_core.images.words import without_decimal_zero
 
-# The words for the two sides of a given split, as folder names or in a manifest.
-IS_HELD_OUT = dict.fromkeys(["train", "training"], False) | dict.fromkeys(
-    ["test", "testing", "val", "valid", "validation", "held-out", "held_out", "holdout"], True
-)
 NO_PATIENT = 0
+DICOM_REPORTS = "as DICOM reports or other objects without an image"
 # Anonymisers and spreadsheets write these for everybody, which would make one patient of all.
 PLACEHOLDERS = {"", "-", "anon", "anonymous", "anonymized", "anonymised", "unknown", "na", "n/a"}
 
@@ -24,8 +24,9 @@ class ListedImage(NamedTuple):
     file: str  # as the user knows it: relative to the source
     label: str
     stamp: int  # changes whenever the file does
-    patient: int = NO_PATIENT
+    patient: int = NO_PATIENT  # by a table
     held_out: bool = False
+    patient_in_path: int = NO_PATIENT
 
 
 class Resize(NamedTuple):
@@ -33,16 +34,29 @@ class Resize(NamedTuple):
 
     size: int
     interpolation: str = "bilinear"
+    grey: str = "auto"
 
 
 # For when only the images' ids are wanted.
-IDS_ONLY = Resize(1)
+IDS_ONLY = Resize(0)
+
+
+class Content(NamedTuple):
+    """What a file says of itself. Only DICOM files name a patient and a study."""
+
+    id: int
+    patient: int = NO_PATIENT
+    study: int = NO_PATIENT
+
+
+# For each readable entry, by its position in the listing.
+Contents = dict[int, Content]
 
 
 class Decoded(NamedTuple):
-    id: int
-    patient: int
+    content: Content
     pixels: np.ndarray
+    scale: tuple[float, float] | None = None  # black and white, where a grey rule chose them
 
 
 # Takes ascending positions in `Listing.entries`, and yields one result for each.
@@ -57,6 +71,26 @@ class Listing:
     split_given: bool = False
     folder: Path = Path()  # where the entries' paths start
     decode: Decoder = field(default=lambda rows, resize: iter(()))
+    description: Description = field(default_factory=Description)
+    described_in: Path | None = None  # None if the description was inferred
+    notes: list[str] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)  # for inferred leave-out patterns
+    left_out: Counter[str] = field(default_factory=Counter)  # why -> how many images
+
+    def with_own_grey(self, resize: Resize) -> Resize:
+        """The site's grey rule, if it has one, goes before the federation's."""
+        own = self.description.grey
+        return resize if own == "auto" else resize._replace(grey=own)
+
+    def readable(self, rows: Sequence[int], resize: Resize) -> Iterator[tuple[int, Decoded]]:
+        """Decodes these entries, and takes note of those that are no readable image."""
+        for at, result in zip(rows, self.decode(rows, resize), strict=True):
+            if not isinstance(result, Problem):
+                yield at, result
+            elif result.kind is Kind.REPORT:
+                self.left_out[DICOM_REPORTS] += 1
+            else:
+                self.problems.append(result)
 
 
 def fingerprint(*parts: bytes) -> int:
@@ -73,5 +107,5 @@ def stamp_of(name: str, status: os.stat_result) -> int:
 
 
 def patient_key(patient: str) -> int:
-    patient = patient.strip().casefold()
+    patient = without_decimal_zero(patient.strip().casefold())
     return NO_PATIENT if patient in PLACEHOLDERS else fingerprint(b"patient", patient.encode())

@@ -40,7 +40,9 @@ class Scan:
     problems: list[Problem]
     cache: Path
     pixel_rule: str
+    folder: Path  # where the table's paths start
     withdrawn: dict[str, int]  # the files that were left out as withdrawn, with their ids
+    left_out: int  # how many more the description leaves out
 
     def split(self, seed: int) -> Images:
         """Raises the problems, if there are any."""
@@ -48,10 +50,10 @@ class Scan:
             raise ImageProblems(self.problems)
         table = self.table
         with _locked(self.cache):
-            held_out = settle_split(table, seed, self.cache / "split.npz")
+            held_out, groups = settle_split(table, seed, self.cache / "split.npz")
         given = table.marked_test is not None
         return Images(
-            self.pixels, table.labels, table.ids, table.groups, held_out, given, self.pixel_rule
+            self.pixels, table.labels, table.ids, groups, held_out, given, self.pixel_rule
         )
 
 
@@ -62,9 +64,11 @@ def load_images(
     size: int,
     seed: int,
     interpolation: str = "bilinear",
+    grey: str = "auto",
 ) -> Images:
     """Decodes only what changed. `cache / "pixels"` may be deleted; the rest of `cache` may not."""
-    return scan_images(Path(source), Path(cache), classes, Resize(size, interpolation)).split(seed)
+    resize = Resize(size, interpolation, grey)
+    return scan_images(Path(source), Path(cache), classes, resize).split(seed)
 
 
 def scan_images(
@@ -76,13 +80,16 @@ def scan_images(
     withdrawals: Withdrawals = NO_WITHDRAWALS,
 ) -> Scan:
     def scan() -> Scan:
-        listing = share.of(list_source(source)) if share else list_source(source)
+        listing = list_source(source, classes)
+        own = listing.with_own_grey(resize)
+        listing = share.of(listing, own.grey) if share else listing
         # Even with problems: removed images must leave, and decoded ones need not wait twice.
-        contents, withdrawn, pixels = refresh_cache(cache / "pixels", listing, resize, withdrawals)
+        contents, withdrawn, pixels = refresh_cache(cache / "pixels", listing, own, withdrawals)
         table = tabulate(listing, contents, classes)
         problems = find_problems(listing, table, classes)
-        left_out = {listing.entries[at].file: image for at, (image, _) in withdrawn.items()}
-        return Scan(table, pixels, problems, cache, pixel_rule(resize), left_out)
+        names = {listing.entries[at].file: content.id for at, content in withdrawn.items()}
+        rule, left_out = pixel_rule(own), listing.left_out.total()
+        return Scan(table, pixels, problems, cache, rule, listing.folder, names, left_out)
 
     with _locked(cache):
         try:

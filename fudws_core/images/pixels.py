@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 from PIL import Image
 
-from fudws_core.images.listing import NO_PATIENT, Decoded, Resize, fingerprint
+from fudws_core.images.grey import Scale, is_nearly_flat, scale_by_brightest, scale_for, spread
+from fudws_core.images.listing import Content, Decoded, Resize, fingerprint
 from fudws_core.images.problems import ImageRefused, Kind
 
 RESIZE = (
@@ -15,7 +16,7 @@ RESIZE = (
 )
 MAX_PIXELS = 50_000_000
 LARGE_PIXELS = 8_000_000
-BIT_DEPTHS = (8, 10, 12, 14, 16)
+NO_PIXELS = np.empty((0, 0, 3), np.uint8)
 
 _one_large_image = threading.Lock()
 
@@ -27,40 +28,45 @@ def room_for(width: int, height: int) -> AbstractContextManager[object]:
     return _one_large_image if width * height > LARGE_PIXELS else nullcontext()
 
 
-def finish(image: Image.Image, resize: Resize, patient: int = NO_PATIENT) -> Decoded:
+def finish(image: Image.Image, resize: Resize) -> Decoded:
     """The id is taken first, so it depends on neither the file format nor the resizing."""
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white
+        return finish_values(np.asarray(image), resize)
     rgb = _to_rgb(image)
-    content = fingerprint(repr(rgb.size).encode(), rgb.tobytes())
-    resized = rgb.resize((resize.size, resize.size), Image.Resampling[resize.interpolation.upper()])
-    return Decoded(content, patient, np.asarray(resized))
+    return Decoded(Content(_id_of(rgb)), _resized(rgb, resize))
 
 
-def to_8_bits(values: np.ndarray) -> np.ndarray:
-    """Files do not say how many of their 16 bits are in use, so the brightest value decides."""
+def finish_values(values: np.ndarray, resize: Resize) -> Decoded:
     if values.dtype == np.uint8:
-        return values
-    low, high = float(values.min()), float(values.max())
-    if not np.isfinite([low, high]).all():
-        raise ImageRefused(Kind.UNREADABLE, "some values are not finite numbers")
-    if values.dtype.kind in "fb" and low >= 0 and high <= 1:
-        return spread(values, 0, 1)
-    whole = values.dtype.kind != "f" or np.array_equal(values, values.round())
-    if whole and low >= 0 and high < 2 ** BIT_DEPTHS[-1]:
-        return spread(values, 0, next(2**bits - 1 for bits in BIT_DEPTHS if high < 2**bits))
-    return spread(values, low, high)
+        return finish(Image.fromarray(values), resize)
+    by_brightest = spread(values, *scale_by_brightest(values))
+    scale = scale_for(values, resize.grey)
+    return finish_deep(spread(values, *scale), by_brightest, resize, scale)
 
 
-def spread(values: np.ndarray, black: float, white: float) -> np.ndarray:
-    """Map black..white to 0..255. In place on one copy, since images can be large."""
-    scaled = values.astype(np.float32)
-    scaled -= black
-    scaled *= 255 / ((white - black) or 1)
-    return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+def finish_deep(
+    shown: np.ndarray, by_brightest: np.ndarray, resize: Resize, scale: Scale | None
+) -> Decoded:
+    """An image keeps its id, and so its side of the split, whichever grey rule shows it."""
+    rgb = _to_rgb(Image.fromarray(shown))
+    # Unless that rule would flatten it, and different images would share an id.
+    is_same = np.array_equal(shown, by_brightest) or is_nearly_flat(by_brightest)
+    known_by = rgb if is_same else _to_rgb(Image.fromarray(by_brightest))
+    return Decoded(Content(_id_of(known_by)), _resized(rgb, resize), scale)
+
+
+def _id_of(rgb: Image.Image) -> int:
+    return fingerprint(repr(rgb.size).encode(), rgb.tobytes())
+
+
+def _resized(rgb: Image.Image, resize: Resize) -> np.ndarray:
+    if not resize.size:
+        return NO_PIXELS
+    method = Image.Resampling[resize.interpolation.upper()]
+    return np.asarray(rgb.resize((resize.size, resize.size), method))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white
-        image = Image.fromarray(to_8_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = image.convert("RGBA")
         # The colour under a wholly transparent pixel is arbitrary, and often hides a drawing.

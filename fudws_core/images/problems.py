@@ -15,9 +15,30 @@ MOST_LISTED = 50
 class Kind(Enum):
     """A summary and a remedy. Summaries reach the coordinator, so they are fixed text."""
 
-    NO_IMAGES = "no images", "Put images in one sub-folder per class, or list them in a manifest."
+    NO_IMAGES = "no images", "Put images in one sub-folder per class, or list them in a table."
     NO_ACCESS = "missing or not accessible", "Correct the path, or let this user read it."
-    NO_CLASS = "image without a class", "Move it into its class's folder, or give it a label."
+    NOT_HERE = (
+        "listed, but missing",
+        'Add the image, take the row out, or set missing = "leave-out" in the description.',
+    )
+    NO_CLASS = (
+        "image without a class",
+        "Move it into its class's folder, give it a label, "
+        'or set unlabelled = "leave-out" in the description.',
+    )
+    UNCLEAR = (
+        "unclear layout",
+        "Write the description with `fudws check DIR --describe DIR/images.toml`, and settle "
+        "this in that file.",
+    )
+    DESCRIPTION = "faulty description", "Correct it, or delete it to have the layout worked out."
+    SEVERAL_LABELS = (
+        "several labels for one image",
+        "An image has exactly one class. Give each row one label, or add these labels to "
+        'leave-out-labels in the description, as in ["*|*"].',
+    )
+    TWO_CLASSES = "one image in two classes", "Take out the copy whose class is wrong."
+    REPORT = "this DICOM file holds no image", "Give an image instead."
     UNKNOWN_CLASS = "unknown class", "Rename the class, or take its images out."
     TWO_LABELS = "listed with two labels", "Keep one row: an image has exactly one class."
     UNREADABLE = (
@@ -30,11 +51,7 @@ class Kind(Enum):
     )
     VOLUME = "volume or multi-frame file", "Save each slice or frame as a file of its own."
     TOO_LARGE = "image too large", "Scale it down, or cut it into tiles."
-    MANIFEST = (
-        "faulty manifest",
-        "Save one manifest as CSV UTF-8, with the columns file and label "
-        "and, if you like, patient and split.",
-    )
+    TABLE = "faulty table", "Correct the table, or what the description says of it."
     ARCHIVE = (
         "faulty .npz file",
         "Save it with numpy.savez: images (N x H x W x 3), labels (N whole numbers), "
@@ -43,7 +60,8 @@ class Kind(Enum):
     NO_SIDE = "neither train nor test", "Assign it to train or test, or take it out."
     BOTH_SIDES = (
         "one patient or image in both train and test",
-        "Keep a patient's images, and copies of an image, on one side.",
+        "Keep a patient's images on one side, or take the split out of the description to have "
+        "one drawn by patient.",
     )
     WAS_TRAINING = (
         "test image that was on the training side",

@@ -2,15 +2,15 @@
 
 import io
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
 from fudws_core.files import write_atomically
-from fudws_core.images.groups import find_groups
-from fudws_core.images.listing import IDS_ONLY, NO_PATIENT, Listing
+from fudws_core.images.groups import find_groups, patients_of
+from fudws_core.images.listing import IDS_ONLY, NO_PATIENT, Content, Listing
 from fudws_core.images.problems import ImageProblems, Kind, Problem
 
 
@@ -21,8 +21,8 @@ class Dealing:
     # The numbers of the silos that are still dealt to.
     silos: list[int]
     groups_dealt: int
-    # A file's stamp -> its image's id and the patient in it, so that one silo decodes for all.
-    contents: dict[int, tuple[int, int]]
+    # A file's stamp -> what it holds, so that one silo decodes for all.
+    contents: dict[int, Content]
     # An image's id, or a patient -> the number of its silo.
     owners: dict[int, int]
 
@@ -30,7 +30,7 @@ class Dealing:
     def read(cls, path: Path) -> "Dealing":
         try:
             with np.load(path, allow_pickle=False) as saved:
-                contents = {stamp: (i, p) for stamp, i, p in saved["contents"].tolist()}
+                contents = {stamp: Content(*rest) for stamp, *rest in saved["contents"].tolist()}
                 owners = dict(saved["owners"].tolist())
                 return cls(saved["silos"].tolist(), int(saved["groups_dealt"]), contents, owners)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
@@ -42,24 +42,25 @@ class Dealing:
             content,
             silos=self.silos,
             groups_dealt=self.groups_dealt,
-            contents=np.array([(s, *pair) for s, pair in self.contents.items()], np.uint64),
+            contents=np.array([(s, *rest) for s, rest in self.contents.items()], np.uint64),
             owners=np.array(list(self.owners.items()), np.uint64),
         )
         write_atomically(path, content.getvalue())
 
-    def take_in(self, listing: Listing) -> bool:
+    def take_in(self, listing: Listing, grey: str) -> bool:
         """Deal the images that are new, and say whether there were any."""
         entries = listing.entries
         new = [at for at, entry in enumerate(entries) if entry.stamp not in self.contents]
-        for at, result in zip(new, listing.decode(new, IDS_ONLY), strict=True):
+        for at, result in zip(new, listing.decode(new, IDS_ONLY._replace(grey=grey)), strict=True):
             if not isinstance(result, Problem):
-                self.contents[entries[at].stamp] = result.id, result.patient
+                self.contents[entries[at].stamp] = result.content
         if not any(entries[at].stamp in self.contents for at in new):
             return False
         readable = [entry for entry in entries if entry.stamp in self.contents]
         self.contents = {entry.stamp: self.contents[entry.stamp] for entry in readable}
-        ids = [self.contents[entry.stamp][0] for entry in readable]
-        patients = [entry.patient or self.contents[entry.stamp][1] for entry in readable]
+        contents = {at: self.contents[entry.stamp] for at, entry in enumerate(readable)}
+        ids = [content.id for content in contents.values()]
+        patients = list(patients_of(readable, contents).values())
         groups = find_groups(np.array(ids, np.uint64), np.array(patients, np.uint64)).tolist()
         members: dict[int, set[int]] = {}
         for group, image, patient in zip(groups, ids, patients, strict=True):
@@ -87,22 +88,22 @@ class Share:
             dealing.silos = [number for number in dealing.silos if number != self.number]
             dealing.write(self.record)
 
-    def of(self, whole: Listing) -> Listing:
+    def of(self, whole: Listing, grey: str) -> Listing:
         with FileLock(self.record.with_suffix(".lock")):
             dealing = Dealing.read(self.record)
-            if dealing.take_in(whole):
+            if dealing.take_in(whole, grey):
                 dealing.write(self.record)
         # A file that cannot be read has no owner, and is every silo's problem.
         own = [
             at
             for at, entry in enumerate(whole.entries)
             if entry.stamp not in dealing.contents
-            or dealing.owners[dealing.contents[entry.stamp][0]] == self.number
+            or dealing.owners[dealing.contents[entry.stamp].id] == self.number
         ]
         empty = [] if own or whole.problems else [Kind.NO_SHARE.at(f"Share {self.number}")]
-        return Listing(
+        return replace(
+            whole,
             entries=[whole.entries[at] for at in own],
             problems=whole.problems + empty,
-            split_given=whole.split_given,
             decode=lambda rows, resize: whole.decode([own[row] for row in rows], resize),
         )

@@ -21,8 +21,12 @@ def share_of(home: SiloHome) -> Share | None:
     return Share(number, home.folder / record) if number and record else None
 
 
+def resize_of(blueprint: Blueprint) -> Resize:
+    return Resize(blueprint.image_size, blueprint.interpolation, blueprint.grey)
+
+
 def scan_silo(home: SiloHome, blueprint: Blueprint) -> Scan:
-    resize = Resize(blueprint.image_size, blueprint.interpolation)
+    resize = resize_of(blueprint)
     share, withdrawals = share_of(home), Withdrawals.read(home.withdrawals)
     return scan_images(home.images, home.cache, blueprint.classes, resize, share, withdrawals)
 

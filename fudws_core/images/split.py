@@ -2,12 +2,13 @@
 
 import io
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from fudws_core.files import write_atomically
+from fudws_core.images.groups import find_groups
 from fudws_core.images.listing import NO_PATIENT, fingerprint
 from fudws_core.images.problems import ImageProblems, Kind
 from fudws_core.images.table import ImageTable
@@ -22,15 +23,35 @@ class SplitRecord:
 
     training: frozenset[int] = frozenset()
     held_out: frozenset[int] = frozenset()
+    # Images that release 0.1.0 held out without knowing their patient. They stay held out, each as
+    # a group of its own. None in a record that only 0.1.0 has written.
+    ungrouped: frozenset[int] | None = frozenset()
 
 
-def settle_split(table: ImageTable, seed: int, path: Path) -> np.ndarray:
-    """The split, which is on disk before anyone can train on it."""
+def settle_split(table: ImageTable, seed: int, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The split and the groups, which are on disk before anyone can train on them."""
     before = read_record(path)
-    held_out, after = choose_split(table, seed, before)
+    table, record = as_recorded(table, before)
+    held_out, after = choose_split(table, seed, record)
     if after != before:
         _write(path, after)
-    return held_out
+    return held_out, table.groups
+
+
+def as_recorded(table: ImageTable, record: SplitRecord) -> tuple[ImageTable, SplitRecord]:
+    """Patients that only this release sees would pull an old silo's held-out images to training."""
+    if record.ungrouped is None:
+        is_new = ~_among(table.patients, record.training | record.held_out | {NO_PATIENT})
+        pulled = _among(table.ids, record.held_out) & _groups_in(table, record.training)
+        record = replace(record, ungrouped=frozenset(table.ids[is_new & pulled].tolist()))
+    if not record.ungrouped:
+        return table, record
+    patients = np.where(_among(table.ids, record.ungrouped), np.uint64(NO_PATIENT), table.patients)
+    return replace(table, patients=patients, groups=find_groups(table.ids, patients)), record
+
+
+def _among(keys: np.ndarray, known: frozenset[int]) -> np.ndarray:
+    return np.isin(keys, np.fromiter(known, np.uint64))
 
 
 def choose_split(
@@ -45,7 +66,8 @@ def choose_split(
         if moved := np.flatnonzero(held_out & was_training).tolist():
             raise ImageProblems([Kind.WAS_TRAINING.at(table.files[row]) for row in moved])
     training = record.training | _keys(table, ~held_out)
-    return held_out, SplitRecord(training, (record.held_out | _keys(table, held_out)) - training)
+    now_held_out = (record.held_out | _keys(table, held_out)) - training
+    return held_out, replace(record, training=training, held_out=now_held_out)
 
 
 def _draw(
@@ -66,8 +88,7 @@ def _draw(
 
 def _groups_in(table: ImageTable, keys: frozenset[int]) -> np.ndarray:
     """True for every row whose group has an image or a patient among `keys`."""
-    pairs = zip(table.ids.tolist(), table.patients.tolist(), strict=True)
-    known = np.array([image in keys or patient in keys for image, patient in pairs], bool)
+    known = _among(table.ids, keys) | _among(table.patients, keys)
     return np.isin(table.groups, table.groups[known])
 
 
@@ -82,9 +103,8 @@ def read_record(path: Path) -> SplitRecord:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
             if saved["format"] != FORMAT:
                 raise ValueError(f"it has format {saved['format']}, not {FORMAT}")
-            return SplitRecord(
-                *(frozenset(saved[side].tolist()) for side in ("training", "held_out"))
-            )
+            keys = {name: frozenset(saved[name].tolist()) for name in saved if name != "format"}
+            return SplitRecord(keys["training"], keys["held_out"], keys.get("ungrouped"))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise ImageProblems([Kind.SPLIT_RECORD.at(path, str(error))]) from error
 
@@ -96,5 +116,6 @@ def _write(path: Path, record: SplitRecord) -> None:
         format=FORMAT,
         training=np.array(sorted(record.training), np.uint64),
         held_out=np.array(sorted(record.held_out), np.uint64),
+        ungrouped=np.array(sorted(record.ungrouped or ()), np.uint64),
     )
     write_atomically(path, content.getvalue())

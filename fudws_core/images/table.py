@@ -8,13 +8,11 @@ import numpy as np
 
 from fudws_core.errors import suggest
 from fudws_core.images.classes import class_key
-from fudws_core.images.groups import find_groups
-from fudws_core.images.listing import Listing
+from fudws_core.images.groups import find_groups, patients_of
+from fudws_core.images.listing import Contents, Listing
 from fudws_core.images.problems import Kind, Problem
 
 UNKNOWN = -1
-# For each readable entry, by its position in the listing: its id and the patient in its file.
-Contents = dict[int, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -27,31 +25,40 @@ class ImageTable:
     patients: np.ndarray
     groups: np.ndarray
     marked_test: np.ndarray | None  # the given split
+    # Marked test, but moved to the training side because that has a copy.
+    moved_copies: int = 0
 
 
 def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> ImageTable:
     index = _class_index(listing, classes)
     rows = []
-    for position, (image, patient_in_file) in contents.items():
-        entry = listing.entries[position]
-        patient = entry.patient or patient_in_file  # a manifest can correct a faulty PatientID
-        rows.append((image, index[entry.label], patient, entry.held_out, entry.file))
+    for at, patient in patients_of(listing.entries, contents).items():
+        entry = listing.entries[at]
+        rows.append((contents[at].id, index[entry.label], patient, entry.held_out, entry.file))
     rows.sort()
     ids = np.array([row[0] for row in rows], np.uint64)
     patients = np.array([row[2] for row in rows], np.uint64)
+    groups, marked = find_groups(ids, patients), np.array([row[3] for row in rows], bool)
+    # A model that trains on an image has seen its copy, and the patient whom that belongs to.
+    is_copy = marked & np.isin(ids, ids[~marked])
+    moved = marked & np.isin(groups, groups[is_copy])
     return ImageTable(
         files=[row[4] for row in rows],
         ids=ids,
         labels=np.array([row[1] for row in rows], np.int64),
         patients=patients,
-        groups=find_groups(ids, patients),
-        marked_test=np.array([row[3] for row in rows], bool) if listing.split_given else None,
+        groups=groups,
+        marked_test=marked & ~moved if listing.split_given else None,
+        moved_copies=int(moved.sum()),
     )
 
 
 def find_problems(listing: Listing, table: ImageTable, classes: Sequence[str]) -> list[Problem]:
     """Everything that shows without a silo's history, each once."""
-    problems = listing.problems + _unknown_classes(listing, classes) + _split_problems(table)
+    if doubts := [problem for problem in listing.problems if problem.kind is Kind.UNCLEAR]:
+        return doubts  # the others may well follow from a wrong guess
+    problems = listing.problems + _unknown_classes(listing, classes)
+    problems += _two_classes(table, classes) + _split_problems(table)
     return list({str(problem): problem for problem in problems}.values())
 
 
@@ -70,6 +77,20 @@ def _unknown_classes(listing: Listing, classes: Sequence[str]) -> list[Problem]:
             examples[label], f"'{label}' ({count} in all). {suggest(label, classes)}"
         )
         for label, count in Counter(entry.label for entry in unknown).items()
+    ]
+
+
+def _two_classes(table: ImageTable, classes: Sequence[str]) -> list[Problem]:
+    """Copies are neighbours, since the rows are in order of id."""
+    ids, labels, files = table.ids, table.labels, table.files
+    differs = (ids[1:] == ids[:-1]) & (labels[1:] != labels[:-1]) & (labels[:-1] != UNKNOWN)
+    return [
+        Kind.TWO_CLASSES.at(
+            files[row + 1],
+            f"it is '{classes[labels[row + 1]]}', and its copy {files[row]} is "
+            f"'{classes[labels[row]]}'",
+        )
+        for row in np.flatnonzero(differs)
     ]
 
 

@@ -6,10 +6,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fudws_core.images.problems import ImageProblems, Kind, Problem
+from fudws_core.images.words import vocabulary
 
 CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "dicomdir", "icon\r"}
 # Anything else among the images is decoded, and so is reported if it is not an image.
-NOTE_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yaml", ".log", ".html")
+NOTE_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in vocabulary(
+        "txt md rst rtf csv tsv xls xlsx xlsm ods json jsonl geojson xml yaml yml toml log pdf doc "
+        "docx htm html css js chm inf ini cfg db exe dll bat cmd sh jar ico lnk py ipynb m r md5 "
+        "sha256 bib zip tar tgz 7z rar"
+    )
+)
+NOTE_NAMES = {"readme", "license", "licence", "version", "lockfile", "records", "makefile"}
 
 
 def is_hidden(name: str) -> bool:
@@ -17,7 +26,8 @@ def is_hidden(name: str) -> bool:
 
 
 def is_note(name: str) -> bool:
-    return name.lower().endswith(NOTE_SUFFIXES)
+    name = name.lower()
+    return name.endswith(NOTE_SUFFIXES) or name.rpartition("/")[2] in NOTE_NAMES
 
 
 def walk(

@@ -2,13 +2,15 @@
 
 import io
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from fudws_core.files import write_atomically
+from fudws_core.images.groups import patients_of
+from fudws_core.images.listing import Contents, ListedImage
 from fudws_core.images.problems import ImageProblems, Kind
 
 
@@ -36,6 +38,19 @@ class Withdrawals:
     def image_ids(self, owned: Iterable[tuple[int, int]]) -> frozenset[int]:
         """The withdrawn ids, with those of the (image, patient) pairs whose patient withdrew."""
         return self.images | {image for image, patient in owned if patient in self.patients}
+
+    def among(self, entries: Sequence[ListedImage], contents: Contents) -> Contents:
+        """Those that are withdrawn."""
+        if not self.images and not self.patients:
+            return {}
+        patients = patients_of(entries, contents)
+        # The file's own ids count too, in case the site later says in another way who is who.
+        ids = self.image_ids(
+            (content.id, patient)
+            for at, content in contents.items()
+            for patient in (patients[at], entries[at].patient or content.patient, content.study)
+        )
+        return {at: content for at, content in contents.items() if content.id in ids}
 
 
 NO_WITHDRAWALS = Withdrawals()

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from fudws_core.errors import FudwsError
-from fudws_core.images.layout import list_source
 from fudws_core.images.listing import NO_PATIENT, patient_key
 from fudws_core.images.load import Scan
 from fudws_core.images.silo import scan_silo
@@ -36,7 +35,7 @@ def withdraw_images(
     """
     before, scan = Withdrawals.read(home.withdrawals), scan_silo(home, blueprint)
     keys = _patient_keys(home, scan, before, patients)
-    named = Withdrawals(before.images | _image_ids(home, scan, files), before.patients | keys)
+    named = Withdrawals(before.images | _image_ids(scan, files), before.patients | keys)
     images = named.image_ids(
         zip(scan.table.ids.tolist(), scan.table.patients.tolist(), strict=True)
     )
@@ -61,10 +60,10 @@ def _patient_keys(
     return set(map(patient_key, patients))
 
 
-def _image_ids(home: SiloHome, scan: Scan, files: Sequence[str | Path]) -> set[int]:
+def _image_ids(scan: Scan, files: Sequence[str | Path]) -> set[int]:
     if not files:
         return set()
-    folder = list_source(home.images).folder
+    folder = scan.folder
     ids = dict(zip(scan.table.files, scan.table.ids.tolist(), strict=True)) | scan.withdrawn
     by_path = {os.path.realpath(folder / name): image for name, image in ids.items()}
     found = {

@@ -147,6 +147,7 @@ def describe(network: nn.Module, settings: Settings, classes: list[str], size: i
             "image_size": size,
             "norm": automatic if settings.norm == "auto" else settings.norm,
             "pretrained": pretrained,
+            "grey": settings.grey,
             **{key: published[key] for key in ("mean", "std", "interpolation") if key in published},
             **chosen,
         }

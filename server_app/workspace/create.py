@@ -8,7 +8,11 @@ from pathlib import Path
 
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete_abandoned, scratch_folder, sync_folder, write_atomically
-from fudws_core.images import class_names, find_domains, merge_classes
+from fudws_core.images import ImageProblems, find_domains, merge_classes
+from fudws_core.images.classes import class_key
+from fudws_core.images.layout import classes_in, list_source
+from fudws_core.images.listing import Listing
+from fudws_core.images.problems import Kind
 from fudws_core.models.origin import create_origin
 from fudws_core.settings import FIXED_AT_INIT, Settings
 from fudws_core.weights import pack
@@ -84,5 +88,28 @@ def create_from_data(
     if folder.resolve().is_relative_to(data.resolve()):
         raise FudwsError(f"The workspace cannot be inside {data}. Choose another folder.")
     domains = find_domains(data)
-    found = classes or merge_classes(class_names(source) for source in domains.values())
-    return create_simulation(folder, settings, domains, found)
+    listings = {domain: list_source(source, classes or ()) for domain, source in domains.items()}
+    # So that an export carries the rule that the sites trained with.
+    rules = {listing.description.grey for listing in listings.values()}
+    if settings.grey == "auto" and len(rules) == 1:
+        settings = settings.changed({"grey": rules.pop()})
+    return create_simulation(folder, settings, domains, classes or classes_of_all(listings))
+
+
+def classes_of_all(listings: Mapping[str, Listing]) -> list[str]:
+    own = {}
+    for domain, listing in listings.items():
+        try:
+            own[domain] = classes_in(listing)
+        except ImageProblems as problems:
+            raise FudwsError(f"The images of '{domain}' cannot be read:\n{problems}") from None
+    for domain, names in own.items():
+        others = {class_key(name) for other in own if other != domain for name in own[other]}
+        is_unclear = any(problem.kind is Kind.UNCLEAR for problem in listings[domain].problems)
+        if others and is_unclear and class_key(names[0]) not in others:
+            raise FudwsError(
+                f"All images of '{domain}' would have the class '{names[0]}', which no other site "
+                "has. If that is right, name all classes with --classes. If not, run `fudws check` "
+                f"on {listings[domain].folder}."
+            )
+    return merge_classes(own.values())

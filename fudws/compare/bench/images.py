@@ -39,7 +39,9 @@ class SeedImages:
         for domain, source in chosen_domains(study).items():
             # Seeds share the decoded pixels, and each draws its own split.
             delete(cache / domain / "split.npz")
-            images = load_images(source, cache / domain, self.classes, size, seed, interpolation)
+            images = load_images(
+                source, cache / domain, self.classes, size, seed, interpolation, blueprint.grey
+            )
             patients = np.unique(images.groups, return_inverse=True)[1]
             places = np.random.default_rng(seed).permutation(patients.max() + 1)[patients]
             rows = places.argsort(kind="stable")[: study.max_images or None]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fudws_core.images import ImageProblems
-from fudws_core.images.listing import ListedImage, Listing
+from fudws_core.images.listing import Content, ListedImage, Listing
 from fudws_core.images.split import SplitRecord, choose_split
 from fudws_core.images.table import find_problems, tabulate
 
@@ -22,7 +22,7 @@ def split(silo, seed=0, record=None, given=False):
         ListedImage(f"{at}.png", "a", at, patient, t) for at, (_, patient, t) in enumerate(silo)
     ]
     listing = Listing(entries, split_given=given)
-    table = tabulate(listing, {at: (row[0], 0) for at, row in enumerate(silo)}, ["a"])
+    table = tabulate(listing, {at: Content(row[0]) for at, row in enumerate(silo)}, ["a"])
     if problems := find_problems(listing, table, ["a"]):
         raise ImageProblems(problems)
     held_out, record = choose_split(table, seed, record or SplitRecord())

@@ -1,0 +1,196 @@
+"""Which tables name the images, and what each says of them."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from fudws_core.images.description import Table
+from fudws_core.images.inference.column_names import (
+    FILE_HEADERS,
+    LABEL_HEADERS,
+    group_rank,
+    is_known,
+    names_files,
+    squeezed,
+)
+from fudws_core.images.inference.columns import (
+    label_choices,
+    patient_columns,
+    possible_groups,
+    split_column,
+)
+from fudws_core.images.inference.findings import Findings
+from fudws_core.images.inference.folder_names import Role, could_be_ids, role_of
+from fudws_core.images.problems import Kind
+from fudws_core.images.rows import names_cases, sample_of
+from fudws_core.images.sheets import TABLE_SUFFIXES, Columns, Sheet
+from fudws_core.images.site_files import SiteFiles, stem_of
+from fudws_core.images.words import letters_of, side_of, some, vocabulary
+
+MOST_TITLE_ROWS = 20
+# These name the images and say nothing true of them.
+NOT_LABELS = vocabulary("submission readme license licence checksums sums md sha predictions")
+
+
+@dataclass
+class FoundTable:
+    table: Table  # with the first of the choices as its label
+    columns: Columns
+    label_choices: list[list[str]]
+    held_out: list[str] = field(default_factory=list)
+    possible_groups: list[str] = field(default_factory=list)
+
+    @property
+    def is_manifest(self) -> bool:
+        """With the headers that the manual asks for, it is a list of just what to read."""
+        labels = [squeezed(name) for name in self.table.label]
+        return squeezed(self.table.image) in FILE_HEADERS and labels in map(_alone, LABEL_HEADERS)
+
+
+def _alone(name: str) -> list[str]:
+    return [name]
+
+
+def find_tables(
+    files: SiteFiles, images: Collection[str], findings: Findings, given: str = ""
+) -> list[FoundTable]:
+    """`given` is a table that the user named, and then the only one."""
+    found, kept = [], set(images)
+    for sheet in files.sheets(given) if given else _sheets(files):
+        if table := _read_table(files, sheet, kept, findings):
+            found.append(table)
+    if given and not found and not findings.doubts:
+        fault = files.sheets(given)[0].fault or "no column names the images beside it"
+        findings.doubts.append(Kind.TABLE.at(given, fault))
+    return found
+
+
+def _sheets(files: SiteFiles) -> Iterator[Sheet]:
+    tables = [name for name in files.others if name.lower().endswith(TABLE_SUFFIXES)]
+    stems = {stem_of(name) for name in files.images} if tables else set()
+    for name in tables:
+        stem = name.rpartition("/")[2].rpartition(".")[0]
+        # A file named after an image is a note on that one image.
+        if stem not in stems and not letters_of(stem) & NOT_LABELS:
+            yield from files.sheets(name)
+
+
+def _read_table(
+    files: SiteFiles, sheet: Sheet, images: set[str], findings: Findings
+) -> FoundTable | None:
+    columns = Columns.below(sheet, _header_line(files, sheet))
+    image = _image_column(files, sheet, columns, images, findings)
+    stem = sheet.file.rpartition("/")[2].rpartition(".")[0]
+    is_unreadable = not sheet.rows and not sheet.file.lower().endswith(".txt")
+    if sheet.fault and (image or is_unreadable or stem.lower() in ("labels", "manifest")):
+        findings.doubts.append(Kind.TABLE.at(sheet.file, sheet.fault))
+        return None
+    if not image:
+        return None
+    rest = {name: cells for name, cells in columns.values.items() if name != image}
+    splits, held_out = split_column(rest)
+    if len(splits) > 1:
+        findings.doubt(sheet, f"the split could be any of the columns {some(splits)}. Set split")
+    by_case = names_cases(files, columns[image], sheet.file)
+    patients = patient_columns(columns.values if group_rank(image) is not None else rest)
+    patients = patients or ([image] if by_case else [])
+    rest = {name: cells for name, cells in rest.items() if name not in splits + patients}
+    groups = [] if patients else possible_groups(rest)
+    rest = {
+        name: cells
+        for name, cells in rest.items()
+        if name not in groups and (group_rank(name) is None or not could_be_ids(set(cells) - {""}))
+    }
+    choices = label_choices(rest, findings.classes)
+    table = Table(
+        file=sheet.file,
+        sheet=sheet.name if len(files.sheets(sheet.file)) > 1 else "",
+        image=image,
+        label=choices[0] if choices else [],
+        patient=patients,
+        split=splits[0] if splits else "",
+        side="" if splits else side_of(sheet.name) or side_of(stem) or "",
+    )
+    return FoundTable(table, columns, choices, held_out, groups)
+
+
+def _header_line(files: SiteFiles, sheet: Sheet) -> int:
+    """The widest row above the first that names an image, or 0 if that is a row of values too."""
+    above: dict[int, list[str]] = {}
+    for line, row in islice(sheet.rows.items(), MOST_TITLE_ROWS + 1):
+        if sum(map(is_known, row)) > 1:
+            return line
+        if any(files.named(cell, sheet.file) for cell in row if cell and not is_known(cell)):
+            unlike = [n for n, other in above.items() if _shape(other) != _shape(row)]
+            break
+        above[line] = row
+    else:
+        unlike = list(above)
+    # Rows of values begin with numbers or file names, and a header rarely has any.
+    headers = [n for n in unlike if sum(map(_is_value, above[n])) <= _filled(above[n]) // 3]
+    return max(headers, key=lambda line: (_filled(above[line]), -line), default=0)
+
+
+def _shape(row: list[str]) -> list[str]:
+    return [re.sub(r"\d+", "0", cell) for cell in row]
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _is_value(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-\d.,]+|.*\d{3}.*", cell)) or stem_of(cell) != cell.split("/")[-1]
+
+
+def _image_column(
+    files: SiteFiles, sheet: Sheet, columns: Columns, images: set[str], findings: Findings
+) -> str:
+    """The column whose cells name the most images."""
+    scores = {
+        name: score
+        for name in columns.values
+        if (score := _score(files, sheet.file, name, columns[name], images))[1]
+    }
+    if not scores:
+        # With these headers it is meant to name images, and its rows will say what is wrong.
+        headers = {squeezed(name): name for name in columns.values}
+        is_manifest = headers.keys() & {*LABEL_HEADERS} and columns.lines
+        return next((headers[h] for h in FILE_HEADERS if h in headers and is_manifest), "")
+    best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
+    for other in others:
+        pairs = islice(zip(columns[best], columns[other], strict=True), 100)
+        named = [[files.named(cell, sheet.file) for cell in pair] for pair in pairs]
+        if scores[other][0] == scores[best][0] == 2 and any(a and b and a != b for a, b in named):
+            findings.doubt(
+                sheet,
+                f"both '{best}' and '{other}' name images. Give one of them as image, or give the "
+                "table twice, once with each",
+            )
+    return best
+
+
+def _score(
+    files: SiteFiles, table: str, header: str, cells: list[str], images: set[str]
+) -> tuple[int, float, bool]:
+    """How sure it is that the cells name images, how many do, and whether the header agrees."""
+    sample = sample_of(cells)
+    if not sample or squeezed(header) in LABEL_HEADERS:
+        return 0, 0, False
+    scale, says_so = len(set(cells) - {""}) / len(sample), names_files(header)
+    if not names_cases(files, cells, table):
+        hits = [cell for cell in sample if not images.isdisjoint(files.named(cell, table))]
+        if not all(map(str.isdecimal, hits)):
+            return 2, len(hits) * scale, says_so
+        # Any count or age is the name of some file 3.png.
+        is_key = len(set(cells)) == len(cells) and len(hits) * scale >= 0.5 * len(images)
+        return 1, len(hits) * scale * (says_so or is_key), says_so
+    hits = [cell for cell in sample if not images.isdisjoint(files.of_case(cell))]
+    # A list of classes or sides names folders too, and says nothing of single cases.
+    last_names = {cell.replace("\\", "/").rstrip("/").rpartition("/")[2] for cell in hits}
+    numbered = could_be_ids(last_names) or all("/" in cell for cell in hits)
+    says_so = says_so or all(
+        role_of(name) is Role.PATIENT or "/" in c for c in hits for name in [c]
+    )
+    return 0, len(hits) * scale * (numbered and says_so and len(hits) > 1), says_so

@@ -1,0 +1,42 @@
+"""A contact sheet with a row for each class, as the model will see it."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from fudws_core.images.classes import class_key, merge_classes
+from fudws_core.images.listing import Contents, Decoded, Listing, Resize
+from fudws_core.images.words import count_of
+
+COLUMNS, MOST_ROWS = 10, 100
+TILE, GAP, CAPTION = 112, 4, 26
+
+
+def draw_preview(listing: Listing, contents: Contents, resize: Resize, out: Path) -> None:
+    by_class = defaultdict(list)
+    # In order of id, which mixes folders and patients.
+    for at in sorted(contents, key=contents.__getitem__):
+        by_class[class_key(listing.entries[at].label)].append(at)
+    names = merge_classes([[listing.entries[own[0]].label for own in by_class.values()]])[
+        :MOST_ROWS
+    ]
+    shown = sorted(at for name in names for at in by_class[class_key(name)][:COLUMNS])
+    decoded = dict(zip(shown, listing.decode(shown, resize), strict=True))
+
+    size = GAP + COLUMNS * (TILE + GAP), len(names) * (CAPTION + TILE) + GAP
+    sheet = Image.new("RGB", size, "white")
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(15)
+    for row, name in enumerate(names):
+        top, own = row * (CAPTION + TILE), by_class[class_key(name)]
+        draw.text((GAP, top + 6), f"{name} ({count_of(len(own), 'image')})", "black", font)
+        for column, at in enumerate(own[:COLUMNS]):
+            if isinstance(image := decoded[at], Decoded):
+                tile = Image.fromarray(image.pixels).resize((TILE, TILE), _method(resize.size))
+                sheet.paste(tile, (GAP + column * (TILE + GAP), top + CAPTION))
+    sheet.save(out, "PNG")
+
+
+def _method(size: int) -> Image.Resampling:
+    """A small model's pixels stay blocks, so that one sees how little it gets."""
+    return Image.Resampling.NEAREST if size < TILE else Image.Resampling.BILINEAR
