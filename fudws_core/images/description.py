@@ -35,6 +35,9 @@ class Table(Options):
     split: str = setting("", "The column that says train or test.")
     side: Literal["", "train", "test"] = setting("", '"train" or "test", if all its rows are.')
 
+    def __str__(self) -> str:
+        return f"{self.file}, sheet {self.sheet}" if self.sheet else self.file
+
 
 class Description(Options):
     model_config = ConfigDict(coerce_numbers_to_str=True)

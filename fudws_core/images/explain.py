@@ -48,9 +48,9 @@ def _sources(listing: Listing, what: str) -> list[str]:
     for table in description.tables:
         names = {"label": table.label, "patient": table.patient, "split": [table.split]}[what]
         if any(names):
-            sources.append(f"the column{'s' * (len(names) > 1)} {some(names)} of {table.file}")
+            sources.append(f"the column{'s' * (len(names) > 1)} {some(names)} of {table}")
         elif what == "split" and table.side:
-            sources.append(f"{table.file} ({table.side})")
+            sources.append(f"{table} ({table.side})")
     if len(sources) > 3:
         sources[2:] = [f"{len(sources) - 2} more tables"]
     if any(f"{{{what}}}" in pattern for pattern in description.paths):

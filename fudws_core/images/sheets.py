@@ -1,7 +1,8 @@
-"""CSV, TSV and Excel tables, as rows of text."""
+"""CSV, TSV, Excel and JSON tables, as rows of text."""
 
 import csv
 import io
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,8 @@ from fudws_core.images.problems import ImageRefused, Kind
 from fudws_core.images.words import some, without_decimal_zero
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+JSON_SUFFIXES = (".json", ".jsonl")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *JSON_SUFFIXES, *WORKBOOK_SUFFIXES)
 DELIMITERS = "\t;,|"
 NOT_UTF_8 = "it is not UTF-8 text. In Excel, save it as CSV UTF-8 or as a workbook"
 
@@ -28,7 +30,7 @@ class Sheet:
             self.rows[line] = cells
 
     def __str__(self) -> str:
-        return f"{self.file} (sheet {self.name})" if self.name else self.file
+        return f"{self.file}, sheet {self.name}" if self.name else self.file
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def read_sheets(folder: Path, file: str) -> list[Sheet]:
         if file.lower().endswith(WORKBOOK_SUFFIXES):
             return _read_workbook(folder / file, file)
         text = (folder / file).read_bytes().decode("utf-8-sig", errors="replace")
-        return [_read_text(text, file)]
+        return [(_read_json if file.lower().endswith(JSON_SUFFIXES) else _read_text)(text, file)]
     except OSError as error:
         return [Sheet(file, fault=f"it cannot be read: {error.strerror or error}")]
 
@@ -94,6 +96,26 @@ def _read_workbook(path: Path, file: str) -> list[Sheet]:
     except CalamineError as error:
         return [Sheet(file, fault=f"it is damaged, or has a password ({error})")]
     return sheets
+
+
+def _read_json(text: str, file: str) -> Sheet:
+    """A list of records, or one on each line. Line 1 is made up of their keys."""
+    sheet = Sheet(file)
+    try:
+        is_lines = file.lower().endswith("l")
+        records = [*map(json.loads, text.strip().splitlines())] if is_lines else json.loads(text)
+        keys = list(dict.fromkeys(key for record in records for key in record.keys()))  # noqa: SIM118
+    except (ValueError, TypeError, AttributeError):
+        # Its strings are kept, to see whether it speaks of the images.
+        if re.search("label|class|categor|patient|subject|train|test", text + file, re.IGNORECASE):
+            sheet.fault = "it is not a list of records. Save it as a table, or move it away"
+            for line, string in enumerate(re.findall(r'"([^"]*\.[a-zA-Z]{3,4})"', text), 1):
+                sheet.add(line, [string])
+        return sheet
+    sheet.add(1, keys)
+    for line, record in enumerate(records, 2):
+        sheet.add(line, ["" if record.get(key) is None else str(record[key]) for key in keys])
+    return sheet
 
 
 def _read_text(text: str, file: str) -> Sheet:

@@ -76,33 +76,35 @@ class SiteFiles:
         if ("." in cell or "/" in cell) and (name := self.at_path(cell, table)):
             return [name]
         found = self._by_ending(_key(cell), self._images_by_ending)
-        found = found or self._images_by_number.get(cell.lstrip("0"), [])
+        found = found or self._images_by_number.get(_without_zeros(cell), [])
         if len(found) < 2:
             return found
-        beside = os.path.dirname(table) + "/"
-        found = _prefer(found, lambda name: name.startswith(beside))
-        found = _prefer(
-            found, lambda name: name.lower().endswith(os.path.splitext(cell)[1].lower())
-        )
+        beside, suffix = os.path.dirname(table) + "/", os.path.splitext(cell)[1].lower()
+        found = [name for name in found if name.startswith(beside)] or found
+        found = [name for name in found if name.lower().endswith(suffix)] or found
         for hint in filter(None, hints):
-            found = _prefer(found, lambda name, hint=hint: _in_folder(name, hint))  # type: ignore[misc]
+            found = [name for name in found if _in_folder(name, hint)] or found
         return found
 
     def of_case(self, cell: str) -> list[str]:
         """The images in a folder of this name, or else those whose names begin with it."""
         key = _key(cell)
-        return self._by_ending(key, self._images_by_folder) or self._images_by_start.get(key, [])
+        return (
+            self._by_ending(key, self._images_by_folder)
+            or self._images_by_folder.get(_without_zeros(key), [])
+            or self._images_by_start.get(key, [])
+        )
 
     def _by_ending(self, key: str, index: dict[str, list[str]]) -> list[str]:
         """A table's paths often begin with folders of the machine that wrote it."""
         while key not in index:
             first, _, key = key.partition("/")
-            if not key or first in self._folder_names:
+            if not key or first in self.folder_names:
                 return []
         return index[key]
 
     @cached_property
-    def _folder_names(self) -> set[str]:
+    def folder_names(self) -> set[str]:
         return {ending for ending in self._images_by_folder if "/" not in ending}
 
     @cached_property
@@ -117,13 +119,13 @@ class SiteFiles:
         for parent, names in by_parent.items():
             parts = _key(parent).split("/")
             above = ("/".join(parts[: end + 1]) for end in range(len(parts)))
-            for ending in {ending for folder in above for ending in _endings(folder)}:
+            endings = {ending for folder in above for ending in _endings(folder)}
+            for ending in endings | set(map(_without_zeros, parts)):
                 index[ending] += names
         return dict(index)
 
     @cached_property
     def _images_by_number(self) -> dict[str, list[str]]:
-        """A spreadsheet turns the id 007 into 7."""
         return self._index(lambda name: re.findall(r"(?:^|/)0*(\d+)(?:\.\w+)?$", name))
 
     @cached_property
@@ -156,13 +158,14 @@ def _key(path: str) -> str:
     return _without_suffix(text.strip("/"))
 
 
+def _without_zeros(text: str) -> str:
+    """A spreadsheet turns the id 007 into 7."""
+    return text.lstrip("0") or "0" if text.isdecimal() else text
+
+
 def _endings(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def _prefer(names: list[str], fits: Callable[[str], bool]) -> list[str]:
-    return list(filter(fits, names)) or names
 
 
 def _in_folder(name: str, hint: str) -> bool:

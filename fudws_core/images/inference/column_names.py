@@ -48,6 +48,12 @@ def names_files(header: str) -> bool:
     return bool(letters_of(header) & FILE_WORDS) or group_rank(header) is not None
 
 
+def names_label(header: str) -> bool:
+    """Whether it is plain, as 'dx' and 'Expert Label' are, and 'Retinopathy grade' is not."""
+    says_label = letters_of(header) & {"label", "labels", "class", "diagnosis"}
+    return bool(says_label) or squeezed(header) in DIAGNOSIS_HEADERS
+
+
 def group_rank(header: str) -> int | None:
     """For 'Patient ID' or 'case_no', but not 'patient age'. The smaller, the wider the group."""
     words = [word for word in words_of(header) if word not in ID_WORDS]

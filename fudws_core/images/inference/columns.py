@@ -13,10 +13,11 @@ from fudws_core.images.inference.column_names import (
     SPLIT_HEADERS,
     group_rank,
     is_other_fact,
+    names_label,
     squeezed,
 )
 from fudws_core.images.rows import NO, YES
-from fudws_core.images.words import letters_of, side_of
+from fudws_core.images.words import letters_of, side_of, words_of
 
 Values = dict[str, list[str]]
 MOST_CLASSES = 50
@@ -75,7 +76,7 @@ def possible_groups(columns: Values) -> list[str]:
         ):
             continue
         coded = all(re.fullmatch(r"[^\W\d_]+[-_]?\d{2,}\w*|\d{4,}", cell) for cell in distinct)
-        if coded or letters_of(name) & ID_WORDS:
+        if coded or ID_WORDS.intersection(words_of(name)[-1:]):
             found.append(name)
     return found
 
@@ -96,10 +97,10 @@ def label_choices(columns: Values, classes: Collection[str]) -> list[list[str]]:
         possible = [name for name in possible if name not in numbers]
     if fitting := [n for n in possible if {class_key(c) for c in columns[n] if c} <= set(classes)]:
         possible = fitting
-    elif any(squeezed(name) in DIAGNOSIS_HEADERS for name in possible):
+    elif any(map(names_label, possible)):
         possible = [name for name in possible if letters_of(name) & LABEL_WORDS]
     one_hot = _one_hot(columns)
-    if one_hot and not any(squeezed(name) in DIAGNOSIS_HEADERS for name in possible):
+    if one_hot and not any(names_label(name) for name in possible if name not in one_hot):
         others = [name for name in possible if name not in one_hot]
         return [one_hot, *([name] for name in others if letters_of(name) & LABEL_WORDS)]
     return _distinct_readings(possible, columns)

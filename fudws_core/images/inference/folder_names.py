@@ -7,7 +7,7 @@ from enum import Enum
 from fudws_core.images.words import letters_of, side_of, vocabulary, words_of
 
 PATIENT_WORDS = vocabulary(
-    "patient patients pat pt pa p pid subject subj sub person participant case id mrn donor"
+    "patient patients pat pt pa p pid subject subj sub person participant case id uid mrn donor"
 )
 # Images of one of these belong together too.
 STUDY_WORDS = vocabulary("study st exam accession lesion slide wsi video vid clip eye specimen")
@@ -24,6 +24,10 @@ WRAPPER_WORDS = VERSION_WORDS | vocabulary(
 )
 CLASS_WORDS = vocabulary(
     "class grade stage level type label category cat score birads rads gleason isup kl dr covid"
+)
+VIEWS = vocabulary(
+    "left right l r od os cc mlo frontal lateral ap pa axial coronal sagittal t1 t2 t1w t2w t1ce "
+    "t1wce flair dwi adc ct mr mri pet us xray"
 )
 DOUBTFUL_CLASSES = vocabulary(
     "unsorted misc todo rejected excluded duplicates trash backup old tmp"
@@ -53,10 +57,18 @@ def role_of(name: str) -> Role:
     if numbered and letters and letters <= STUDY_WORDS:
         return Role.STUDY
     is_date = re.fullmatch(r"(19|20)\d\d([-_.][01]\d([-_.][0-3]\d)?)?", name)
-    is_part = numbered and letters & {"part", "batch"}
+    is_part = letters & {"hospital", "clinic", "scanner"} or (
+        letters & {"part", "batch", "site", "center", "centre"}
+        and (numbered or min(map(len, letters)) == 1)
+    )
     if is_date or is_part or (letters and letters <= WRAPPER_WORDS):
         return Role.WRAPPER
     return Role.NAME
+
+
+def are_views(names: Collection[str]) -> bool:
+    """They are classes only where nothing else is."""
+    return all(name.lower() in VIEWS for name in names)
 
 
 def could_be_ids(names: Collection[str]) -> bool:

@@ -11,6 +11,7 @@ from fudws_core.images.inference.folder_names import (
     VERSION_WORDS,
     Role,
     are_surely_ids,
+    are_views,
     could_be_ids,
     role_of,
 )
@@ -54,7 +55,7 @@ def read_folders(
     label_level = _known_classes(folders, classes) or _label_level(_levels(folders), findings)
     _assign(label_level, Role.LABEL)
     for level in _levels(folders):
-        if len(_names(level)) > 1 and _holds_ids(level, label_level):
+        if len(_names(level)) > 1 and _holds_ids(level, label_level, findings):
             _assign(level, Role.PATIENT)
     for folder in folders:
         _keep_one_patient(folder)
@@ -102,10 +103,22 @@ def _assign(level: Level, role: Role) -> None:
         folder.roles[at] = role
 
 
-def _holds_ids(level: Level, label_level: Level) -> bool:
-    if label_level and _renames(label_level, level):
+def _holds_ids(level: Level, label_level: Level, findings: Findings) -> bool:
+    names = _names(level)
+    if are_views(names) or (label_level and _renames(label_level, level)):
         return False
-    return (could_be_ids if label_level else are_surely_ids)(_names(level))
+    if are_surely_ids(names) or not (label_level and could_be_ids(names)):
+        return are_surely_ids(names)
+    # Short numbers are patients if each has one class, but not if each class has its own 1 and 2.
+    if len({(folder.name_of(Role.LABEL), folder.names[at]) for folder, at in level}) == len(names):
+        return True
+    if not findings.classes:
+        findings.doubt(
+            level[0][0].path,
+            f"the folders {some(names)} may be patients (put {{patient}} in their place in paths) "
+            "or mere containers (put *)",
+        )
+    return False
 
 
 def _renames(upper: Level, lower: Level) -> bool:
@@ -134,6 +147,7 @@ def _known_classes(folders: list[Folder], classes: Collection[str]) -> Level:
 def _label_level(levels: list[Level], findings: Findings) -> Level:
     varied = [level for level in levels if len(_names(level)) > 1]
     varied = varied[:1] + [level for level in varied[1:] if not _renames(varied[0], level)]
+    varied = [level for level in varied if not are_views(_names(level))] or varied
     candidates = [level for level in varied if not could_be_ids(_names(level))]
     candidates = candidates or [level for level in varied if not are_surely_ids(_names(level))]
     if len(candidates) > 1:
@@ -196,14 +210,11 @@ def doubt_class_folders(folders: list[Folder], findings: Findings) -> None:
     by_side = defaultdict(set)
     for folder in folders:
         by_side[side_of(folder.name_of(Role.SIDE))].add(class_key(folder.name_of(Role.LABEL)))
-    if (
-        by_side["train"]
-        and (strange := by_side["test"] - by_side["train"]) == by_side["test"] != set()
-    ):
+    if by_side["train"] and by_side["test"] and by_side["test"].isdisjoint(by_side["train"]):
         findings.doubt(
             folders[0].path,
-            f"the held-out folders {some(sorted(strange))} are no class of the training side. They "
-            "may be patients, or classes under other names",
+            f"the held-out folders {some(sorted(by_side['test']))} are no class of the training "
+            "side. They may be patients, or classes under other names",
         )
 
 
@@ -233,7 +244,7 @@ def doubt_repeated_images(folders: list[Folder], findings: Findings) -> None:
         )
 
 
-def patterns_for(folders: list[Folder], file_name: str, with_labels: bool) -> list[str]:
+def patterns_for(folders: list[Folder], file_names: list[str], with_labels: bool) -> list[str]:
     """One pattern for each kind of path. Those that spell out more folders come first."""
     used = {Role.SIDE, Role.PATIENT} | ({Role.LABEL} if with_labels else set())
     kinds = defaultdict(list)
@@ -246,5 +257,6 @@ def patterns_for(folders: list[Folder], file_name: str, with_labels: bool) -> li
             role.value if role else own.pop() if len(own) == 1 and "{" not in min(own) else "*"
             for role, own in zip(roles, names, strict=True)
         ]
-        patterns.append("/".join([*parts, file_name]))
-    return sorted(patterns, key=lambda pattern: (pattern.count("{") + pattern.count("*"), pattern))
+        patterns.append("".join(f"{part}/" for part in parts))
+    patterns.sort(key=lambda pattern: (pattern.count("{") + pattern.count("*"), pattern))
+    return [pattern + name for pattern in patterns for name in file_names]

@@ -1,13 +1,13 @@
 """One description from what the tables and the folders each say."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from fudws_core.images.classes import class_key
 from fudws_core.images.description import Description
-from fudws_core.images.inference.column_names import DIAGNOSIS_HEADERS, LABEL_HEADERS, squeezed
+from fudws_core.images.inference.column_names import names_label
 from fudws_core.images.inference.columns import same_classes
-from fudws_core.images.inference.file_names import file_name_pattern
+from fudws_core.images.inference.file_names import file_name_patterns
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.folder_names import Role
 from fudws_core.images.inference.folders import (
@@ -27,6 +27,7 @@ from fudws_core.images.words import count_of, side_of, some
 
 # Fewer images than this may well all be of one class.
 ENOUGH_FOR_TWO_CLASSES = 10
+NO_LABEL = {"unknown", "unlabeled", "unlabelled", "tbd", "todo", "missing", "-"}
 
 
 def infer_description(files: SiteFiles, findings: Findings, given_table: str = "") -> Description:
@@ -44,6 +45,8 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
     unlisted = [] if listed_only else [name for name in images if name not in labels]
     by_folder = _label_by_folders(unlisted, labels, classes, findings)
     _doubt_one_class(labels, by_folder, findings)
+    if not listed_only:
+        _doubt_labels(labels, findings)
     doubt_repeated_images(listed + by_folder, findings if not listed_only else Findings())
     tables = _tables_to_use(found, rows, len(images), findings)
     has_patients = any(table.table.patient for table in tables)
@@ -80,36 +83,55 @@ def _labels_from_tables(
     plainly_labelled = {
         name for table, own in zip(found, rows, strict=True) if _is_plain(table) for name in own
     }
-    labels = {}
+    # The tables of both sides are judged as one.
+    alike = defaultdict(list)
     for table, own in zip(found, rows, strict=True):
-        if not table.label_choices:
-            continue
+        if table.label_choices:
+            alike[(*table.table.label,)].append((table, own))
+    labels = {}
+    for group in alike.values():
+        first, own = group[0][0], {name: row for _, own in group for name, row in own.items()}
         in_folders = [by_folder[name] for name in own]
-        if not _is_plain(table) and own and own.keys() <= plainly_labelled:
+        competes = (
+            has_class_folders and all(in_folders) and not _names_other_folders(own, in_folders)
+        )
+        if not _is_plain(first) and own and own.keys() <= plainly_labelled:
             gives_labels = False
-        elif has_class_folders and own and all(in_folders):
-            gives_labels = _beats_folders(
-                table, [r.label for r in own.values()], in_folders, findings
-            )
         else:
-            gives_labels = True
-        if not gives_labels:
+            own_labels = [row.label for row in own.values()]
+            gives_labels = not competes or _beats_folders(first, own_labels, in_folders, findings)
+        if gives_labels:
+            _doubt_several_columns(first, findings)
+            labels |= {name: row.label for name, row in own.items()}
+        for table, _ in [] if gives_labels else group:
             table.table = table.table.model_copy(update={"label": []})
-            continue
-        if len(table.label_choices) > 1:
-            names = some((" + ".join(choice) for choice in table.label_choices), 20)
-            findings.doubt(
-                table.table.file,
-                f"it has several possible label columns: {names}. An image has exactly one class, "
-                "so give one of them as label",
-            )
-        labels |= {name: row.label for name, row in own.items()}
     return labels
 
 
+def _doubt_several_columns(table: FoundTable, findings: Findings) -> None:
+    if len(table.label_choices) > 1:
+        names = some((" + ".join(choice) for choice in table.label_choices), 20)
+        findings.doubt(
+            table.table.file,
+            f"it has several possible label columns: {names}. An image has exactly one class, so "
+            "give one of them as label",
+        )
+
+
+def _names_other_folders(rows: dict[str, Row], in_folders: list[str]) -> bool:
+    """Whether each label is the name of another folder on the image's path."""
+    return all(
+        row.label != folder and row.label in name.split("/")
+        for (name, row), folder in zip(rows.items(), in_folders, strict=True)
+    )
+
+
 def _is_plain(table: FoundTable) -> bool:
-    first = table.label_choices[0] if len(table.label_choices) == 1 else []
-    return len(first) > 1 or any(squeezed(n) in {*DIAGNOSIS_HEADERS, *LABEL_HEADERS} for n in first)
+    """Whether it has one reading, and says in a header or in its name that this is the label."""
+    if len(table.label_choices) != 1:
+        return False
+    columns = table.label_choices[0]
+    return len(columns) > 1 or names_label(columns[0]) or "label" in table.table.file.lower()
 
 
 def _beats_folders(
@@ -127,6 +149,11 @@ def _beats_folders(
         return True
     if is_renamed:
         return not all(map(str.isdecimal, keys))
+    if _is_plain(table) and set(keys).isdisjoint(folder_keys) and _are_unrelated(keys, folder_keys):
+        findings.notes.append(
+            f"The folders {some(sorted(set(folders)))} are not taken for classes."
+        )
+        return True
     for choice in table.label_choices[1:]:  # one of the other columns may repeat the folders
         if {class_key(cell) for cell in table.columns[choice[0]]} == set(folder_keys):
             return False
@@ -139,6 +166,15 @@ def _beats_folders(
         "for the first, or empty it and put {label} in paths for the second",
     )
     return True
+
+
+def _are_unrelated(labels: list[str], folders: list[str]) -> bool:
+    """Folders of sources or body parts hold a mix of labels, each of which is in several."""
+    pairs = Counter(zip(labels, folders, strict=True))
+    in_main_folder = Counter[str]()
+    for (label, _), count in pairs.items():
+        in_main_folder[label] = max(in_main_folder[label], count)
+    return in_main_folder.total() < 0.75 * len(labels)
 
 
 def _is_complete_manifest(
@@ -184,10 +220,11 @@ def _leave_out_unlabelled(
     """A challenge's test images come without labels. Others that have none stay a problem."""
     labelled_folders = {name.rpartition("/")[0] + "/" for name in have_class}
     stems = {stem_of(name) for name in have_class} if by_table else set()
+    has_class_folders = len({folder.name_of(Role.LABEL) for folder in folders} - {""}) > 1
     patterns: dict[str, str] = {}
     for folder in folders:
         sides = [at for at, name in enumerate(folder.names) if side_of(name) == "test"]
-        if sides:
+        if sides and not has_class_folders:
             top, reason = (
                 "/".join(folder.names[: sides[-1] + 1]),
                 "These test images have no labels.",
@@ -223,8 +260,26 @@ def _doubt_one_class(labels: dict[str, str], folders: list[Folder], findings: Fi
             next(iter(labels), None) or folders[0].path,
             f"all {count_of(counts.total(), 'image')} would have the one class {some(counts)}. If "
             "that is right, give the federation's classes with --classes. If not, name a table's "
-            "label column, or say in paths where the class is",
+            'label column, or say where a path has the class, as in paths = ["**/*_{label}.png"]',
         )
+
+
+def _doubt_labels(labels: dict[str, str], findings: Findings) -> None:
+    examples = {label: name for name, label in labels.items() if label}
+    names = [label for label in examples if class_key(label) not in findings.classes]
+    if len(labels) >= ENOUGH_FOR_TWO_CLASSES and len(names) > 0.75 * len(labels):
+        findings.doubt(
+            examples[names[0]],
+            f"nearly every image has a label of its own, as in {some(names)}. They may be classes, "
+            "or measurements. Keep the label column, or give another",
+        )
+    for label in names:
+        if class_key(label) in NO_LABEL or (label == "-1" and "0" in examples):
+            findings.doubt(
+                examples[label],
+                f"the label '{label}' may be a class, or mean that the class is not known (add it "
+                "to leave-out-labels)",
+            )
 
 
 def _tables_to_use(
@@ -281,13 +336,15 @@ def _paths(
         folders = by_folder
     for folder in folders if has_patients else []:
         folder.roles = [Role.WRAPPER if role is Role.PATIENT else role for role in folder.roles]
-    file_name = "*"
+    file_names = ["*"]
     if not has_patients and not any(Role.PATIENT in folder.roles for folder in folders):
         count = len({*labels.values(), *(folder.name_of(Role.LABEL) for folder in by_folder)})
-        file_name = file_name_pattern(folders, count)
-    patterns = patterns_for(folders, file_name, with_labels=bool(by_folder))
+        file_names = file_name_patterns(folders, count, findings)
+    patterns = patterns_for(folders, file_names, with_labels=bool(by_folder))
     for folder in by_folder:
         if read_path(patterns, folder.images[0]).get("label") != folder.name_of(Role.LABEL):
-            findings.doubt(folder.path, "it lies unlike the other folders. Give its pattern in paths")
+            findings.doubt(
+                folder.path, "it lies unlike the other folders. Give its pattern in paths"
+            )
             break
     return patterns if any("{" in pattern for pattern in patterns) else []

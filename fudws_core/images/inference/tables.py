@@ -1,5 +1,6 @@
 """Which tables name the images, and what each says of them."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -22,9 +23,10 @@ from fudws_core.images.inference.columns import (
 )
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.folder_names import Role, could_be_ids, role_of
+from fudws_core.images.inference.masks import SURELY_MASKS
 from fudws_core.images.problems import Kind
 from fudws_core.images.rows import names_cases, sample_of
-from fudws_core.images.sheets import TABLE_SUFFIXES, Columns, Sheet
+from fudws_core.images.sheets import JSON_SUFFIXES, TABLE_SUFFIXES, Columns, Sheet
 from fudws_core.images.site_files import SiteFiles, stem_of
 from fudws_core.images.words import letters_of, side_of, some, vocabulary
 
@@ -44,12 +46,8 @@ class FoundTable:
     @property
     def is_manifest(self) -> bool:
         """With the headers that the manual asks for, it is a list of just what to read."""
-        labels = [squeezed(name) for name in self.table.label]
-        return squeezed(self.table.image) in FILE_HEADERS and labels in map(_alone, LABEL_HEADERS)
-
-
-def _alone(name: str) -> list[str]:
-    return [name]
+        label = squeezed("+".join(self.table.label))
+        return squeezed(self.table.image) in FILE_HEADERS and label in LABEL_HEADERS
 
 
 def find_tables(
@@ -82,7 +80,7 @@ def _read_table(
     columns = Columns.below(sheet, _header_line(files, sheet))
     image = _image_column(files, sheet, columns, images, findings)
     stem = sheet.file.rpartition("/")[2].rpartition(".")[0]
-    is_unreadable = not sheet.rows and not sheet.file.lower().endswith(".txt")
+    is_unreadable = not sheet.rows and not sheet.file.lower().endswith((".txt", *JSON_SUFFIXES))
     if sheet.fault and (image or is_unreadable or stem.lower() in ("labels", "manifest")):
         findings.doubts.append(Kind.TABLE.at(sheet.file, sheet.fault))
         return None
@@ -96,13 +94,22 @@ def _read_table(
     patients = patient_columns(columns.values if group_rank(image) is not None else rest)
     patients = patients or ([image] if by_case else [])
     rest = {name: cells for name, cells in rest.items() if name not in splits + patients}
-    groups = [] if patients else possible_groups(rest)
+    # Codes that are also the names of folders above other images are classes.
+    codes = [name for name in possible_groups(rest) if _are_class_folders(rest[name], files, sheet)]
+    groups = [name for name in possible_groups(rest) if name not in codes]
     rest = {
         name: cells
         for name, cells in rest.items()
         if name not in groups and (group_rank(name) is None or not could_be_ids(set(cells) - {""}))
     }
     choices = label_choices(rest, findings.classes)
+    if not patients and len(groups) == 1 and _are_small_groups(columns[groups[0]]):
+        patients = groups
+    if folds := [name for name in rest if letters_of(name) & {"fold", "kfold"}]:
+        findings.notes.append(
+            f"All folds of {sheet} are read together. To hold one out, give '{folds[0]}' as split "
+            "and that fold as held-out in the description."
+        )
     table = Table(
         file=sheet.file,
         sheet=sheet.name if len(files.sheets(sheet.file)) > 1 else "",
@@ -113,6 +120,19 @@ def _read_table(
         side="" if splits else side_of(sheet.name) or side_of(stem) or "",
     )
     return FoundTable(table, columns, choices, held_out, groups)
+
+
+def _are_class_folders(cells: list[str], files: SiteFiles, sheet: Sheet) -> bool:
+    """As in a flat validation folder, whose table names the training side's folders."""
+    return "/" in sheet.file and all(
+        (found := files.of_case(cell)) and not found[0].startswith(os.path.dirname(sheet.file))
+        for cell in set(cells)
+    )
+
+
+def _are_small_groups(cells: list[str]) -> bool:
+    """Patients have few images each. Scanners and protocols have many."""
+    return len(set(cells)) >= max(4, len(cells) / 20)
 
 
 def _header_line(files: SiteFiles, sheet: Sheet) -> int:
@@ -176,7 +196,7 @@ def _score(
 ) -> tuple[int, float, bool]:
     """How sure it is that the cells name images, how many do, and whether the header agrees."""
     sample = sample_of(cells)
-    if not sample or squeezed(header) in LABEL_HEADERS:
+    if not sample or squeezed(header) in LABEL_HEADERS or letters_of(header) & SURELY_MASKS:
         return 0, 0, False
     scale, says_so = len(set(cells) - {""}) / len(sample), names_files(header)
     if not names_cases(files, cells, table):
@@ -190,7 +210,5 @@ def _score(
     # A list of classes or sides names folders too, and says nothing of single cases.
     last_names = {cell.replace("\\", "/").rstrip("/").rpartition("/")[2] for cell in hits}
     numbered = could_be_ids(last_names) or all("/" in cell for cell in hits)
-    says_so = says_so or all(
-        role_of(name) is Role.PATIENT or "/" in c for c in hits for name in [c]
-    )
+    says_so = says_so or all("/" in cell or role_of(cell) is Role.PATIENT for cell in hits)
     return 0, len(hits) * scale * (numbered and says_so and len(hits) > 1), says_so

@@ -175,12 +175,12 @@ def test_12_bit_jpeg_lossless(tmp_path):
 def test_damaged_compressed_files_are_problems_and_end_no_process(tmp_path, name):
     whole, random = sample(name).read_bytes(), np.random.default_rng(0)
     pixels = whole.rindex(b"\xe0\x7f\x10\x00")
-    (tmp_path / "scans").mkdir()
+    (tmp_path / "ct").mkdir()
     for number in range(400):
         content = np.frombuffer(whole, np.uint8).copy()
         content[pixels + 20 + random.integers(0, 100, 3)] = random.integers(0, 256, 3)
-        (tmp_path / "scans" / f"{number}.dcm").write_bytes(content.tobytes())
-    checked = fudws("check", tmp_path, "--json", fails=True)
+        (tmp_path / "ct" / f"{number}.dcm").write_bytes(content.tobytes())
+    checked = fudws("check", tmp_path, "--json", "--classes", "ct", fails=True)
     found = json.loads(checked.stdout)
     assert found["problems"] and found["images"] + len(found["problems"]) == 400
 
@@ -193,7 +193,8 @@ def test_huge_images_are_refused(tmp_path):
 def test_patient_ids_group_images_unless_a_manifest_overrides_them(tmp_path):
     source = tmp_path / "silo"
     for number, patient in enumerate(["P1", "P1", "P2", "", "", "Anonymous", "Anonymous"]):
-        write_dicom(source / "ct" / f"IM{number}", RAMP + number * 300, PatientID=patient)
+        ids = {"PatientID": patient, "StudyInstanceUID": f"1.{number}"}
+        write_dicom(source / "ct" / f"IM{number}", RAMP + number * 300, **ids)
     assert len(set(load_images(source, tmp_path / "a", ["ct"], 8, 0).groups)) == 6
     (source / "list.csv").write_text("file,label,patient\nct/IM0,ct,A\nct/IM1,ct,B\n")
     assert len(set(load_images(source, tmp_path / "b", ["ct"], 8, 0).groups)) == 2

@@ -157,35 +157,36 @@ def test_manifests_as_spreadsheets_save_them(silo, text):
 
 
 def test_faulty_manifest_rows(silo):
-    fill(silo, "a.png", "b.png", "c.png", "d.png")
+    fill(silo, "a.png", "b.png", "c.png", "d.png", "e.png")
     rows = "a.png,cat,7,train a.png,dog,7,train b.png,dog,7,TEST c.png,,8,train d.png,cat,9,"
-    rows += " gone.png,cat,9,test ,cat,9,test d.png,cat,9,train,more"
+    rows += " gone.png,cat,9,test ,cat,9,test d.png,cat,9,train,more e.png,cat,7,train"
     (silo / "m.csv").write_text("\n".join(["file,label,patient,split", *rows.split()]))
     assert problems(silo) == {
         "a.png (m.csv, line 3)": "listed with two labels",
         "b.png": "one patient or image in both train and test",
         "c.png (m.csv, line 5)": "image without a class",
         "d.png (m.csv, line 6)": "neither train nor test",
-        "gone.png (m.csv, line 7)": "missing or not accessible",
-        "(m.csv, line 8)": "faulty manifest",
-        "d.png (m.csv, line 9)": "faulty manifest",
+        "gone.png (m.csv, line 7)": "listed, but missing",
+        "(m.csv, line 8)": "faulty table",
+        "d.png (m.csv, line 9)": "faulty table",
     }
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
-    [(b"file,finding\na.png,cat", "label column"), (b"file,label\n\xe4.png,cat", "not UTF-8")],
+    "content", [b"file,label\n\xe4.png,cat", "file,label\na.png,cat".encode("utf-16")]
 )
-def test_faulty_manifests(silo, content, message):
+def test_a_manifest_must_be_utf_8(silo, content):
     (fill(silo, "cat/a.png") / "labels.csv").write_bytes(content)
-    with pytest.raises(ImageProblems, match=message):
+    with pytest.raises(ImageProblems, match="not UTF-8"):
         load(silo)
 
 
-def test_two_manifests_are_ambiguous(silo):
+def test_two_tables_must_agree(silo):
     for name in ("a.csv", "b.csv"):
         (fill(silo, "a.png") / name).write_text("file,label\na.png,cat")
-    with pytest.raises(ImageProblems, match="a.csv and b.csv"):
+    assert len(load(silo).ids) == 1
+    (silo / "b.csv").write_text("file,label\na.png,dog")
+    with pytest.raises(ImageProblems, match="b.csv.*two labels.*a.csv"):
         load(silo)
 
 
@@ -285,6 +286,8 @@ def test_check_prints_json_only(silo):
     assert json.loads(result.stdout) == {
         "images": 2,
         "classes": {"cat": 1, "dog": 1},
+        "patients": 2,
+        "held_out": load(silo).held_out.sum(),
         "problems": [],
     }
     assert result.exit_code == 0 and "notes.txt" in result.stderr

@@ -85,6 +85,11 @@ def test_a_given_split_may_move_images_to_train_but_not_back():
         split(before, 0, record, given=True)
 
 
-def test_a_given_split_must_keep_duplicates_together():
+def test_a_copy_across_a_given_split_trains_with_its_patient():
+    silo = [(1, 0, False), (1, 101, True), (2, 101, True), (3, 0, True)]
+    assert split(silo, given=True)[:2] == ({1, 2, 101}, {3})
+
+
+def test_a_given_split_must_keep_a_patient_together():
     with pytest.raises(ImageProblems, match="1.png: .* both train and test.*0.png"):
-        split([(1, 0, False), (1, 0, True)], given=True)
+        split([(1, 101, False), (2, 101, True)], given=True)
