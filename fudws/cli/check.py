@@ -56,8 +56,8 @@ def check(
         asides.print(f"Drew {preview}.", soft_wrap=True)
     if describe:
         is_found = describe.resolve() == (folder / DESCRIPTION_FILE).resolve()
-        use = "fudws now follows it" if is_found else f"Give that file in place of {folder}"
-        asides.print(f"Wrote {describe}. {use}, so correct whatever is wrong.", soft_wrap=True)
+        use = "It is followed from now on" if is_found else "To use it, give it as the images"
+        asides.print(f"Wrote {describe}. Correct whatever is wrong in it. {use}.", soft_wrap=True)
     if found.problems:
         raise typer.Exit(1)
 

@@ -53,9 +53,11 @@ class Description(Options):
         [], "The split values to hold out, such as one fold. Empty: test, val and the like."
     )
     leave_out: Texts = setting([], 'Files that are not to be read, as in "**/*_mask.png".')
-    leave_out_labels: Texts = setting([], 'Labels whose images are not read, as in "-1" or "*|*".')
-    unlabelled: Literal["problem", "leave-out"] = setting(
-        "problem", 'An image that gets no class is a "problem", or is one to "leave-out".'
+    leave_out_labels: Texts = setting(
+        [], 'Labels whose images are not read, as in ["-1", "*|*"]. "" is a blank cell.'
+    )
+    unlisted: Literal["problem", "leave-out"] = setting(
+        "problem", 'An image that no row or path gives a class is a "problem", or to "leave-out".'
     )
     missing: Literal["problem", "leave-out"] = setting(
         "problem", 'A row whose image is not here is a "problem", or is one to "leave-out".'

@@ -24,7 +24,11 @@ class Kind(Enum):
     NO_CLASS = (
         "image without a class",
         "Move it into its class's folder, give it a label, "
-        'or set unlabelled = "leave-out" in the description.',
+        'or set unlisted = "leave-out" in the description.',
+    )
+    BLANK_LABEL = (
+        "row without a label",
+        'Fill it in, or set leave-out-labels = [""] in the description.',
     )
     UNCLEAR = (
         "unclear layout",

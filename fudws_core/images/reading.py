@@ -40,7 +40,7 @@ def list_files(files: SiteFiles, description: Description) -> Listing:
 
 def _file_problems(files: SiteFiles, description: Description) -> list[Problem]:
     """Broken links and the like matter unless they would not be read anyway."""
-    if description.unlabelled == "leave-out" and any(table.label for table in description.tables):
+    if description.unlisted == "leave-out" and any(table.label for table in description.tables):
         return []
     left_out = matching(description.leave_out, (problem.file for problem in files.problems))
     return [problem for problem in files.problems if problem.file not in left_out]
@@ -70,10 +70,12 @@ def _add_entries(listing: Listing, files: SiteFiles, names: list[str], rows: Row
         path = read_path(description.paths, name)
         try:
             label = _agreed(own, "label", Kind.TWO_LABELS) or path.get("label", "")
-            if reason := _reason_to_leave_out(label, description):
+            if reason := _reason_to_leave_out(label, own, description):
                 listing.left_out[reason] += 1
                 continue
             if not label:
+                if any(row.has_label_column for row in own):
+                    raise ImageRefused(Kind.BLANK_LABEL)
                 raise ImageRefused(Kind.NO_CLASS, "" if own or not rows else "no row names it")
             patient = patient_key(_agreed(own, "patient", Kind.TABLE))
             split = _split_of(own, description) or path.get("split", "")
@@ -107,12 +109,12 @@ def _split_of(rows: list[Row], description: Description) -> str:
     return splits[0] if splits else ""
 
 
-def _reason_to_leave_out(label: str, description: Description) -> str:
-    if not label and description.unlabelled == "leave-out":
-        return "without a class"
+def _reason_to_leave_out(label: str, rows: list[Row], description: Description) -> str:
+    if not label and not any(row.has_label_column for row in rows):
+        return "as nothing lists them" if description.unlisted == "leave-out" else ""
     for pattern in description.leave_out_labels:
         if compile_pattern(class_key(pattern)).fullmatch(class_key(label)):
-            return f"labelled {pattern}"
+            return f"with the label '{pattern}'"
     return ""
 
 

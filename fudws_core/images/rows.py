@@ -21,6 +21,7 @@ class Row(NamedTuple):
     label: str
     patient: str
     split: str
+    has_label_column: bool
     fault: ImageRefused | None
 
 
@@ -58,7 +59,7 @@ def read_rows(files: SiteFiles, table: Table, left_out: Collection[str]) -> Iter
         elif len(images) > 1 and not by_case:
             fault = ImageRefused(Kind.TABLE, f"the row could mean {some(images)}")
         place = f"{cell} ({sheet}, line {line})".strip()
-        yield Row(place, cell, images, label, patient, split, fault)
+        yield Row(place, cell, images, label, patient, split, bool(table.label), fault)
 
 
 def names_cases(files: SiteFiles, cells: list[str], table: str) -> bool:

@@ -204,7 +204,7 @@ def covidx_space_separated_without_a_header(write):
         for i in numbers:
             write.image(f"{side}/cxr-{i}a.png")
         write.text(f"{side}.txt", lines)
-    return must_tell("column 1", "column 3")
+    return reads_as(LABELS, patients=6, held_out=4)
 
 
 @site

@@ -54,7 +54,7 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
         paths=_paths(images, labels, by_folder, classes, has_patients, listed_only, findings),
         held_out=next((table.held_out for table in tables if table.held_out), []),
         leave_out=[*findings.leave_out],
-        unlabelled="leave-out" if listed_only else "problem",
+        unlisted="leave-out" if listed_only else "problem",
         tables=[table.table for table in tables],
     )
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from fudws_core.images.description import Table
@@ -61,7 +61,17 @@ def find_tables(
     if given and not found and not findings.doubts:
         fault = files.sheets(given)[0].fault or "no column names the images beside it"
         findings.doubts.append(Kind.TABLE.at(given, fault))
-    return found
+    return [_like_the_longest(table, found) for table in found]
+
+
+def _like_the_longest(own: FoundTable, found: list[FoundTable]) -> FoundTable:
+    """Tables with one header mean the same by it, though a short one may not show that."""
+    alike = [table for table in found if [*table.columns.values] == [*own.columns.values]]
+    longest = max(alike, key=lambda table: len(table.columns.lines))
+    if not any(any(own.columns[name]) for name in longest.table.label):
+        return own
+    roles = {"label": longest.table.label, "patient": longest.table.patient}
+    return replace(longest, table=own.table.model_copy(update=roles), columns=own.columns)
 
 
 def _sheets(files: SiteFiles) -> Iterator[Sheet]:
@@ -70,7 +80,8 @@ def _sheets(files: SiteFiles) -> Iterator[Sheet]:
     for name in tables:
         stem = name.rpartition("/")[2].rpartition(".")[0]
         # A file named after an image is a note on that one image.
-        if stem not in stems and not letters_of(stem) & NOT_LABELS:
+        is_sidecar = stem in stems and name.lower().endswith((".txt", ".json"))
+        if not is_sidecar and not letters_of(stem) & NOT_LABELS:
             yield from files.sheets(name)
 
 

@@ -164,7 +164,7 @@ def test_faulty_manifest_rows(silo):
     assert problems(silo) == {
         "a.png (m.csv, line 3)": "listed with two labels",
         "b.png": "one patient or image in both train and test",
-        "c.png (m.csv, line 5)": "image without a class",
+        "c.png (m.csv, line 5)": "row without a label",
         "d.png (m.csv, line 6)": "neither train nor test",
         "gone.png (m.csv, line 7)": "listed, but missing",
         "(m.csv, line 8)": "faulty table",
