@@ -25,7 +25,7 @@ SITE_FILES = (".npz", ".csv", ".tsv", *WORKBOOK_SUFFIXES, DESCRIPTION_FILE)
 def list_source(source: Path, classes: Sequence[str] = ()) -> Listing:
     """Lists the images without decoding any. Whatever is wrong goes into the listing."""
     try:
-        file = source if source.suffix == ".toml" else source / DESCRIPTION_FILE
+        file = source if source.suffix.lower() == ".toml" else source / DESCRIPTION_FILE
         listing = _as_described(file) if file.is_file() else _as_inferred(source, classes)
     except ImageRefused as refused:
         listing = Listing(problems=[refused.at(source)])

@@ -36,7 +36,7 @@ def read_path(patterns: Sequence[str], name: str) -> dict[str, str]:
 
 def matching(patterns: Sequence[str], names: Iterable[str]) -> dict[str, str]:
     """Each name that a pattern fits, or that lies in a folder that it fits, with that pattern."""
-    names, found = list(names), {}
+    names, found = list(names), dict[str, str]()
     for pattern in reversed(patterns):
         whole = compile_pattern(pattern.removeprefix("./").rstrip("/\\")).pattern
         fits = re.compile(f"{whole}(?:/.*)?", re.DOTALL).fullmatch

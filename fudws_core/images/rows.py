@@ -11,7 +11,8 @@ from fudws_core.images.words import some
 
 YES, NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n", ""}
 # What spreadsheets, R and pandas write into a cell that has no value.
-NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "?"}
+NO_VALUE = {"na", "n/a", "nan", "inf", "null", "?"}
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 
 
 class Row(NamedTuple):
@@ -90,7 +91,7 @@ def labels_in(columns: Columns, names: list[str]) -> list[str]:
 
 
 def _has_value(cell: str) -> bool:
-    return bool(cell) and cell.lower() not in NO_VALUE
+    return bool(cell) and cell.lower() not in NO_VALUE and cell.lower() not in SPREADSHEET_ERRORS
 
 
 def _sheet(files: SiteFiles, table: Table) -> Sheet:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -119,7 +120,7 @@ def _read_json(text: str, file: str) -> Sheet:
 
 
 def _read_text(text: str, file: str) -> Sheet:
-    sheet = Sheet(file, fault=NOT_UTF_8 if "\0" in text else "")
+    sheet = Sheet(file, fault=f"it holds zero bytes, so {NOT_UTF_8}" if "\0" in text else "")
     text = text.replace("\0", "")
     delimiter = _delimiter(text, file)
     lines = io.StringIO(text, newline=None)
@@ -153,4 +154,4 @@ def _delimiter(text: str, file: str) -> str:
 
 
 def _key(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

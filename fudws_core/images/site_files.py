@@ -113,7 +113,8 @@ class SiteFiles:
 
     @cached_property
     def _images_by_folder(self) -> dict[str, list[str]]:
-        by_parent, index = defaultdict(list), defaultdict(list)
+        by_parent = defaultdict(list)
+        index: dict[str, list[str]] = defaultdict(list)
         for name in self.images:
             by_parent[name.rpartition("/")[0]].append(name)
         for parent, names in by_parent.items():

@@ -1,6 +1,7 @@
 """The words in the names of folders, files and columns, and those that name a side of the split."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
@@ -19,7 +20,7 @@ def vocabulary(words: str) -> frozenset[str]:
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """'PatientID_2' -> ('patient', 'id', '2')."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return tuple(re.findall(r"[^\W\d_]+|\d+", spaced.casefold()))
 
 
@@ -38,9 +39,15 @@ def side_of(name: str) -> Side | None:
 
 
 def without_decimal_zero(text: str) -> str:
-    """Spreadsheets and pandas write the whole number 1 as 1.0."""
-    if text.endswith("0") and (whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", text)):
+    """Spreadsheets, pandas and numpy write the whole number 1 as 1.0 or 1.000000e+00."""
+    if not text[-1:].isdecimal():
+        return text
+    # 1.000 may be a thousand.
+    if whole := re.fullmatch(r"(-?\d+)[.,](0|00|0{4,})", text):
         return whole[1]
+    if re.fullmatch(r"-?\d([.,]\d+)?[eE][-+]0\d", text):
+        number = float(text.replace(",", "."))
+        return str(int(number)) if number.is_integer() else text
     return text
 
 

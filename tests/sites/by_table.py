@@ -204,7 +204,7 @@ def covidx_space_separated_without_a_header(write):
         for i in numbers:
             write.image(f"{side}/cxr-{i}a.png")
         write.text(f"{side}.txt", lines)
-    return reads_as(LABELS, patients=6, held_out=4)
+    return must_tell("column 1", "column 3")
 
 
 @site
@@ -396,3 +396,17 @@ def uncertain_labels(write):
     images(write, "x{}.png".format)
     write.table("edema.csv", "Path,Edema", [[f"x{i}.png", i % 3 - 1.0] for i in range(12)])
     return must_tell("'-1'", "leave-out-labels")
+
+
+@site
+def columns_for_each_class_as_numpy_writes_them(write):
+    rows = [[write.image(f"x{i}.png"), f"{i % 2:e}", f"{1 - i % 2:e}"] for i in range(12)]
+    write.table("truth.tsv", "image,benign,malignant", rows, "\t")
+    return reads_as(LABELS)
+
+
+@site
+def a_spreadsheet_error_among_the_labels(write):
+    rows = [[write.image(f"x{i}.png"), "#DIV/0!" if i == 3 else i % 2] for i in range(12)]
+    write.table("labels.csv", "file,label", rows)
+    return must_tell("line 5", "without a label")

@@ -138,9 +138,14 @@ def _is_binary(cells: list[str]) -> bool:
     return {cell.lower() for cell in set(cells)} <= YES | NO
 
 
+def _is_mostly_binary(cells: list[str]) -> bool:
+    """Reading the table will then name the odd cells."""
+    return sum(cell.lower() in YES or cell.lower() in NO for cell in cells) >= 0.9 * len(cells)
+
+
 def _one_hot(columns: Values) -> list[str]:
     """Columns of 0 and 1 of which nearly every row sets exactly one."""
-    names = [n for n, cells in columns.items() if any(cells) and _is_binary(cells)]
+    names = [n for n, cells in columns.items() if any(cells) and _is_mostly_binary(cells)]
     # A class may be called X or H, so the other facts go only if that is needed.
     for chosen in (names, [name for name in names if not is_other_fact(name)]):
         rows = zip(*(columns[name] for name in chosen), strict=True)

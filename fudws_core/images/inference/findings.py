@@ -13,6 +13,7 @@ class Findings:
     doubts: list[Problem] = field(default_factory=list)
     # Evidence that was seen and that safely goes unused.
     notes: list[str] = field(default_factory=list)
+    tables_without_labels: list[str] = field(default_factory=list)  # each with the reason
     leave_out: dict[str, str] = field(default_factory=dict)  # pattern -> why
 
     def doubt(self, place: object, question: str) -> None:

@@ -176,7 +176,8 @@ def _keep_one_patient(folder: Folder) -> None:
 
 def doubt_class_folders(folders: list[Folder], findings: Findings) -> None:
     """Ask whether the reading explains the folders that it takes for classes."""
-    counts, depths = Counter[str](), defaultdict(dict[int, str])
+    counts = Counter[str]()
+    depths: dict[str, dict[int, str]] = defaultdict(dict)  # side -> depth -> an example
     for folder in folders:
         counts[folder.name_of(Role.LABEL)] += len(folder.images)
         depths[folder.name_of(Role.SIDE)][folder.roles.index(Role.LABEL)] = folder.path

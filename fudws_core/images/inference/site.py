@@ -45,8 +45,7 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
     unlisted = [] if listed_only else [name for name in images if name not in labels]
     by_folder = _label_by_folders(unlisted, labels, classes, findings)
     _doubt_one_class(labels, by_folder, findings)
-    if not listed_only:
-        _doubt_labels(labels, findings)
+    _doubt_labels(labels, findings)
     doubt_repeated_images(listed + by_folder, findings if not listed_only else Findings())
     tables = _tables_to_use(found, rows, len(images), findings)
     has_patients = any(table.table.patient for table in tables)
@@ -88,7 +87,7 @@ def _labels_from_tables(
     for table, own in zip(found, rows, strict=True):
         if table.label_choices:
             alike[(*table.table.label,)].append((table, own))
-    labels = {}
+    labels: dict[str, str] = {}
     for group in alike.values():
         first, own = group[0][0], {name: row for _, own in group for name, row in own.items()}
         in_folders = [by_folder[name] for name in own]
@@ -242,12 +241,13 @@ def _leave_out_unlabelled(
 
 
 def _doubt_no_classes(folders: list[Folder], findings: Findings) -> None:
-    paths = some(folder.path or "." for folder in folders)
+    reasons = findings.tables_without_labels[:3] or ["there is no table of labels"]
+    if paths := [folder.path for folder in folders if folder.path]:
+        reasons.append(f"the folders {some(paths)} look like patients or mere containers")
     findings.doubt(
         folders[0].images[0],
-        f"nothing gives the images a class. No table has a label column for them, and the folders "
-        f"{paths} look like patients or mere containers. Name a table's label column, or say where "
-        'a path has the class, as in paths = ["{label}/**"] or ["**/{label}_*"]',
+        f"nothing gives the images a class: {', and '.join(reasons)}. Name a table's label column, "
+        'or say where a path has the class, as in paths = ["{label}/**"] or ["**/{label}_*"]',
     )
 
 
@@ -273,8 +273,10 @@ def _doubt_labels(labels: dict[str, str], findings: Findings) -> None:
             f"nearly every image has a label of its own, as in {some(names)}. They may be classes, "
             "or measurements. Keep the label column, or give another",
         )
+    words = [label for label in examples if not label.lstrip("-").isdecimal()]
     for label in names:
-        if class_key(label) in NO_LABEL or (label == "-1" and "0" in examples):
+        is_odd = words == [label] and len(examples) > 2  # one word among numbers
+        if is_odd or class_key(label) in NO_LABEL or (label == "-1" and "0" in examples):
             findings.doubt(
                 examples[label],
                 f"the label '{label}' may be a class, or mean that the class is not known (add it "

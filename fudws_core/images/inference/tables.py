@@ -96,6 +96,9 @@ def _read_table(
         findings.doubts.append(Kind.TABLE.at(sheet.file, sheet.fault))
         return None
     if not image:
+        if not sheet.file.lower().endswith((".txt", *JSON_SUFFIXES)):
+            lack = "no column that names the images" if columns.lines else "no rows"
+            findings.tables_without_labels.append(f"{sheet} has {lack}")
         return None
     rest = {name: cells for name, cells in columns.values.items() if name != image}
     splits, held_out = split_column(rest)
@@ -114,6 +117,8 @@ def _read_table(
         if name not in groups and (group_rank(name) is None or not could_be_ids(set(cells) - {""}))
     }
     choices = label_choices(rest, findings.classes)
+    if not choices:
+        findings.tables_without_labels.append(f"{sheet} has no label column that holds classes")
     if not patients and len(groups) == 1 and _are_small_groups(columns[groups[0]]):
         patients = groups
     if folds := [name for name in rest if letters_of(name) & {"fold", "kfold"}]:

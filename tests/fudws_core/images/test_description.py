@@ -58,7 +58,7 @@ def table(file, image, more):
             'paths = ["{split}/{patient}/**"]\nleave-out-labels = [""]'
             + table("train.csv", "Path", 'label = "Edema"')
             + table("valid.csv", "Path", 'label = "Edema"'),
-            (3, 5),
+            (5, 3),
             6,
             3,
         ),
