@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,6 +107,7 @@ def stamp_of(name: str, status: os.stat_result) -> int:
     return fingerprint(os.fsencode(name), state.encode())
 
 
+@lru_cache(maxsize=4096)
 def patient_key(patient: str) -> int:
     patient = without_decimal_zero(patient.strip().casefold())
     return NO_PATIENT if patient in PLACEHOLDERS else fingerprint(b"patient", patient.encode())

@@ -15,6 +15,8 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON_SUFFIXES = (".json", ".jsonl")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *JSON_SUFFIXES, *WORKBOOK_SUFFIXES)
 DELIMITERS = "\t;,|"
+# Some collections also come as vast tables with an image in each row, which are not worth reading.
+MOST_NUMBERS = 150
 NOT_UTF_8 = "it is not UTF-8 text. In Excel, save it as CSV UTF-8 or as a workbook"
 
 
@@ -127,6 +129,9 @@ def _read_text(text: str, file: str) -> Sheet:
     reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
+            if len(cells) > MOST_NUMBERS and "".join(cells).isdecimal():
+                sheet.fault = f"line {line} holds pixel values, not facts about image files"
+                break
             sheet.add(line, cells)
             if reader.line_num > line and _swallows_rows(cells, delimiter):
                 raise csv.Error

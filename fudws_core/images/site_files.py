@@ -52,6 +52,8 @@ class SiteFiles:
 
     def at_path(self, cell: str, table: str) -> str | None:
         """The file at this path from the table's folder. It may lie outside the site's folder."""
+        if cell in self.images and "/" not in table:
+            return cell
         name = os.path.normpath(os.path.join(os.path.dirname(table), cell.replace("\\", "/")))
         if name not in self.images:
             try:

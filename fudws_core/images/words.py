@@ -40,7 +40,7 @@ def side_of(name: str) -> Side | None:
 
 def without_decimal_zero(text: str) -> str:
     """Spreadsheets, pandas and numpy write the whole number 1 as 1.0 or 1.000000e+00."""
-    if not text[-1:].isdecimal():
+    if not (text[-1:].isdecimal() and text[0] in "-0123456789") or text.isdecimal():
         return text
     # 1.000 may be a thousand.
     if whole := re.fullmatch(r"(-?\d+)[.,](0|00|0{4,})", text):

@@ -21,6 +21,9 @@ def ham10000(write):
     images(write, lambda i: f"images_part_{1 + i % 2}/SKIN_{i:04}.jpg")
     rows = rows_of(lambda i, c: [f"LES_{i // 2:03}", f"SKIN_{i:04}", c, "histo", 50.0], run=2)
     write.table("skin_metadata.csv", "lesion_id,image_id,dx,dx_type,age", rows)
+    for side in (8, 28):
+        header = ",".join(f"pixel{n:04}" for n in range(side * side)) + ",label"
+        write.table(f"hmnist_{side}.csv", header, [[i] * side * side + [i % 2] for i in range(12)])
     return reads_as(LABELS, patients=6)
 
 

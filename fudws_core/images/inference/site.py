@@ -273,7 +273,7 @@ def _doubt_labels(labels: dict[str, str], findings: Findings) -> None:
             f"nearly every image has a label of its own, as in {some(names)}. They may be classes, "
             "or measurements. Keep the label column, or give another",
         )
-    words = [label for label in examples if not label.lstrip("-").isdecimal()]
+    words = [label for label in examples if any(map(str.isalpha, label))]
     for label in names:
         is_odd = words == [label] and len(examples) > 2  # one word among numbers
         if is_odd or class_key(label) in NO_LABEL or (label == "-1" and "0" in examples):

@@ -184,6 +184,10 @@ def _image_column(
     files: SiteFiles, sheet: Sheet, columns: Columns, images: set[str], findings: Findings
 ) -> str:
     """The column whose cells name the most images."""
+    for name, cells in columns.values.items():
+        # The usual case, which needs no search among the files.
+        if squeezed(name) == FILE_HEADERS[0] and cells and images.issuperset(cells):
+            return name
     scores = {
         name: score
         for name in columns.values
