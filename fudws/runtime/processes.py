@@ -20,18 +20,26 @@ def free_port() -> int:
 
 
 def run_folder() -> AbstractContextManager[Path]:
-    """Under /tmp, because Ray's socket paths must be short."""
+    """Under /tmp, where the next command finds and deletes what a killed one left."""
     return scratch_folder(Path("/tmp"), ".fudws-run-*")
+
+
+def own_import_folders() -> list[str]:
+    """A notebook finds the user's factory beside it, and so must the processes that it starts."""
+    places = (os.path.abspath(place) for place in sys.path)
+    return [place for place in places if not place.startswith((sys.prefix, sys.base_prefix))]
 
 
 def flower_environment(**more: str) -> dict[str, str]:
     """Flower starts its own programs by name, and ours need not be on the PATH."""
-    # A notebook finds the user's factory beside it, and so must the silos.
-    own = (os.path.abspath(place) for place in sys.path)
-    outside = [place for place in own if not place.startswith((sys.prefix, sys.base_prefix))]
-    more = {"PYTHONPATH": os.pathsep.join(outside), **more}
+    more = {"PYTHONPATH": os.pathsep.join(own_import_folders()), **more}
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     return {**os.environ, **QUIET_ENVIRONMENT, "PATH": path, **more}
+
+
+def module_command(module: str, *arguments: object) -> list[str]:
+    """With -P, so that no file in the working folder can stand in for a package."""
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
 
 
 @contextmanager
@@ -40,7 +48,7 @@ def child(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run `command` under a keeper, which ends it and deletes `scratch` when our pipe closes."""
     keeper = subprocess.Popen(
-        [sys.executable, "-P", "-m", "fudws.runtime.keeper", str(scratch), *command],
+        module_command("fudws.runtime.keeper", scratch, *command),
         env=environment,
         stdin=subprocess.PIPE,
         stdout=output,

@@ -5,9 +5,11 @@ from fudws_core.importing import import_object
 from fudws_core.methods.base import Method
 
 METHODS = {
+    "solo": "fudws_core.methods.solo:METHOD",
     "fudws": "fudws_core.methods.fudws:METHOD",
     "standby": "fudws_core.methods.standby:METHOD",
     "retrain": "fudws_core.methods.retrain:METHOD",
+    "retrain-short": "fudws_core.methods.solo:WITHOUT_SOLO_MODELS",
     "retrain-fast": "fudws_core.methods.retrain_fast:METHOD",
     "fudws-paper": "fudws_core.methods.fudws_paper:METHOD",
     "finetune": "fudws_core.methods.finetune:METHOD",
@@ -16,6 +18,8 @@ METHODS = {
     "federaser": "fudws_core.methods.federaser:METHOD",
     "not": "fudws_core.methods.negation:METHOD",
 }
+# These build a model anew, so they take out any leaver and any removed image.
+REBUILDING = ("solo", "retrain")
 # `fudws compare` has these too. They are not in the app bundle that hospitals approve.
 NEED_THE_LEAVER = ("increase-loss", "class-pruning", "fedsalun", "fedosd")
 

@@ -1,17 +1,13 @@
 """Flower's SuperNode, in a process of its own. It carries messages, and runs no app."""
 
-import multiprocessing
-import os
 import secrets
-import signal
-import threading
-from collections.abc import Callable
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from fudws.runtime.flower.patches import NodeLoop, tune_connection
+from fudws.runtime.flower.node_loop import NodeLoop
+from fudws.runtime.flower.patches import tune_connection
 from fudws.runtime.flower.supernode import run_supernode
+from fudws.runtime.forking import fork
 from fudws.runtime.processes import free_port
 from fudws.runtime.silo.health import Pulse
 from fudws.runtime.silo.route import Route
@@ -21,33 +17,13 @@ from fudws_core.policy import SiloHome
 GOODBYE_SECONDS = 5
 
 
-def fork(work: Callable[[Connection], None]) -> tuple[BaseProcess, Connection]:
-    """Run `work` in a child that has our imports and ends with us. Returns a pipe to it."""
-
-    def end_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    def main() -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
-        threading.Thread(target=end_with_parent, daemon=True).start()
-        work(theirs)
-
-    ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(target=main)
-    process.start()
-    theirs.close()
-    return process, ours
-
-
 class Node:
-    """`news` gives TASK and NEWER_TASK, takes DONE, and fails once the SuperNode has ended."""
+    """`news` gives a NodeTask or NEWER_TASK, takes replies, and fails once the process ends."""
 
     def __init__(self, home: SiloHome, route: Route, scratch: Path) -> None:
         self.home, self.route, self.secret_file = home, route, scratch / "secret"
-        self.port, self.secret = free_port(), secrets.token_hex()
-        write_atomically(self.secret_file, self.secret.encode())
+        # Nothing uses the SuperNode's Runtime API, and without this secret nothing can.
+        write_atomically(self.secret_file, secrets.token_hex().encode())
         self.process, self.news = fork(self._run)
 
     def _run(self, news: Connection) -> None:
@@ -58,7 +34,7 @@ class Node:
             f"--root-certificates={self.home.ca}",
             f"--auth-supernode-private-key={self.home.key}",
             "--host=127.0.0.1",
-            f"--port={self.port}",
+            f"--port={free_port()}",
             "--isolation=process",
             f"--superexec-auth-secret-file={self.secret_file}",
         )
