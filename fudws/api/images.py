@@ -41,7 +41,7 @@ def check(
     context = _context_of(state) if state else None
     found = survey(images, classes or None, context, Path(preview) if preview else None)
     if describe_in:
-        describe(images, Path(describe_in), classes or ())
+        describe(images, Path(describe_in), classes or (), found.problems)
     # A withdrawn silo hears of no later model, so it cannot know what that holds.
     if state and not state.home.withdrawn.exists():
         found.vanished_images = count_gone(state.home, state.memory.lineage, found.ids)[0]

@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from fudws_core.images.description import Description
+from fudws_core.images.inference.column_names import group_rank
 from fudws_core.images.listing import Decoded, ListedImage, Listing, Resize, patient_key, stamp_of
 from fudws_core.images.patterns import matching
 from fudws_core.images.pixels import finish_values, room_for
@@ -72,6 +73,11 @@ def _parts(path: Path) -> list[Part]:
             raise ImageRefused(
                 Kind.ARCHIVE, f"it has no array called {name}, only {some(names, 8)}"
             )
+    used = {"test", *(name for part in parts for name in (part.images, part.labels))}
+    if not by_side and (
+        unused := [n for n in names if n not in used and (side_of(n) or "split" in n)]
+    ):
+        raise ImageRefused(Kind.ARCHIVE, f"{some(unused)} may give a split, but only test can")
     return parts
 
 
@@ -80,10 +86,7 @@ def _list_part(path: Path, part: Part, npz: NpzFile, stamp: int, start: int) -> 
         _check_images(shape, dtype)
     labels = _labels(npz[part.labels], npz.get("classes"), shape[0])
     test = npz.get("test", np.full(shape[0], part.side == "test"))
-    patients = (
-        npz.get(part.labels.replace("labels", "patients")) if "labels" in part.labels else None
-    )
-    patients = np.full(shape[0], "") if patients is None else patients
+    patients = _patients(npz, part, shape[0])
     if test.shape != shape[:1] or not np.isin(test, (0, 1)).all():
         raise ImageRefused(Kind.ARCHIVE, "test is not one boolean per image")
     if patients.shape != shape[:1]:
@@ -93,6 +96,18 @@ def _list_part(path: Path, part: Part, npz: NpzFile, stamp: int, start: int) -> 
         ListedImage(f"{path.name}[{row}]", label, stamp ^ row, patient_key(str(patient)), held_out)
         for row, (label, patient, held_out) in enumerate(columns, start)
     ]
+
+
+def _patients(npz: NpzFile, part: Part, count: int) -> np.ndarray:
+    """`patients`, or an array such as `patient_ids` or `train_subject_id`."""
+    prefix = part.labels.removesuffix("labels")
+    for name in sorted(npz, key=lambda name: name != "patients"):
+        if (
+            name.startswith(prefix)
+            and group_rank(name.removeprefix(prefix).removesuffix("s")) is not None
+        ):
+            return npz[name]
+    return np.full(count, "")
 
 
 @contextmanager

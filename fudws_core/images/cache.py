@@ -9,7 +9,7 @@ import os
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from fudws_core.images.withdrawals import Withdrawals
 FORMAT = 2  # raise it when decoding or resizing changes
 INDEX = "index.npz"
 
-Row = tuple[int, int, int, int]  # id, the patient and the study in the file, stamp
+Row = tuple[Any, ...]  # a Content, which begins with the id, and then the stamp
 Places = dict[int, tuple[IO[bytes], int]]  # id -> an open file and an offset in it
 
 

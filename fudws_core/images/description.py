@@ -28,7 +28,7 @@ class Table(Options):
     file: str = setting(..., "A CSV, TSV or Excel table.")
     sheet: str = setting("", "The sheet of a workbook. Empty is the first.")
     image: str = setting(
-        ..., 'The column that names an image, or a folder of them. With no header: "column 1".'
+        ..., 'The column that names an image, a folder or a patient. With no header: "column 1".'
     )
     label: Texts = setting([], "The column of the class, or one column of 0 and 1 for each class.")
     patient: Texts = setting([], "The column of the patient. Of several, the first filled counts.")

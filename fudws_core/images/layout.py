@@ -96,6 +96,8 @@ def _as_inferred(source: Path, classes: Sequence[str]) -> Listing:
     if table and not table.lower().endswith(TABLE_SUFFIXES):
         raise ImageRefused(Kind.NO_IMAGES, "this is no folder, table, description or .npz file")
     files = SiteFiles.beside(source) if table else SiteFiles.under(source)
+    if len(files.images) == 1 and (only := min(files.images)).lower().endswith(".npz"):
+        return list_archive(files.folder, Description(archive=only))
     findings = Findings(frozenset(map(class_key, classes)))
     listing = list_files(files, infer_description(files, findings, table))
     listing.notes, listing.reasons = findings.notes, findings.leave_out

@@ -48,6 +48,7 @@ class Content(NamedTuple):
     id: int
     patient: int = NO_PATIENT
     study: int = NO_PATIENT
+    is_like_mask: bool = False  # it has only a few colours
 
 
 # For each readable entry, by its position in the listing.

@@ -16,6 +16,7 @@ RESIZE = (
 )
 MAX_PIXELS = 50_000_000
 LARGE_PIXELS = 8_000_000
+MOST_MASK_COLOURS = 4
 NO_PIXELS = np.empty((0, 0, 3), np.uint8)
 
 _one_large_image = threading.Lock()
@@ -33,7 +34,8 @@ def finish(image: Image.Image, resize: Resize) -> Decoded:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white
         return finish_values(np.asarray(image), resize)
     rgb = _to_rgb(image)
-    return Decoded(Content(_id_of(rgb)), _resized(rgb, resize))
+    is_like_mask = len(rgb.getcolors(MOST_MASK_COLOURS) or ()) > 1
+    return Decoded(Content(_id_of(rgb), is_like_mask=is_like_mask), _resized(rgb, resize))
 
 
 def finish_values(values: np.ndarray, resize: Resize) -> Decoded:

@@ -59,6 +59,8 @@ def read_rows(files: SiteFiles, table: Table, left_out: Collection[str]) -> Iter
             fault = ImageRefused(Kind.TABLE, "the row names no file")
         elif len(images) > 1 and not by_case:
             fault = ImageRefused(Kind.TABLE, f"the row could mean {some(images)}")
+        if patient and not by_case:
+            files.of_patient.setdefault(patient.casefold(), {}).update(dict.fromkeys(images))
         place = f"{cell} ({sheet}, line {line})".strip()
         yield Row(place, cell, images, label, patient, split, bool(table.label), fault)
 

@@ -24,6 +24,8 @@ class SiteFiles:
     images: dict[str, int] = field(default_factory=dict)  # name -> stamp
     others: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    # By the tables that were read so far. The inner dictionaries are sets that keep their order.
+    of_patient: dict[str, dict[str, None]] = field(default_factory=dict)
     _sheets: dict[str, list[Sheet]] = field(default_factory=dict)
 
     @classmethod
@@ -89,12 +91,13 @@ class SiteFiles:
         return found
 
     def of_case(self, cell: str) -> list[str]:
-        """The images in a folder of this name, or else those whose names begin with it."""
+        """The images in a folder of this name, whose names begin with it, or of this patient."""
         key = _key(cell)
         return (
             self._by_ending(key, self._images_by_folder)
             or self._images_by_folder.get(_without_zeros(key), [])
             or self._images_by_start.get(key, [])
+            or list(self.of_patient.get(cell.casefold(), ()))
         )
 
     def _by_ending(self, key: str, index: dict[str, list[str]]) -> list[str]:

@@ -118,8 +118,10 @@ def _decode_all(listing: Listing, grey: str) -> tuple[Contents, Counter[Scale]]:
     return contents, scales
 
 
-def describe(source: str | Path, out: Path, classes: Sequence[str] = ()) -> None:
-    """Write the description of `source`, with what is in doubt as comments."""
+def describe(
+    source: str | Path, out: Path, classes: Sequence[str] = (), problems: Sequence[Problem] = ()
+) -> None:
+    """Write the description of `source`, with the doubts among `problems` as comments."""
     listing = list_source(Path(source), classes)
     if listing.described_in:
         raise FudwsError(f"{listing.described_in} describes these images already. Edit that file.")
@@ -130,5 +132,5 @@ def describe(source: str | Path, out: Path, classes: Sequence[str] = ()) -> None
     description = listing.description.model_copy(
         update={"folder": "." if is_beside else os.fspath(folder)}
     )
-    doubts = [f"{p.file}: {p.problem}." for p in listing.problems if p.kind is Kind.UNCLEAR]
+    doubts = [f"{p.file}: {p.problem}." for p in problems if p.kind is Kind.UNCLEAR]
     write_description(description, doubts, out)

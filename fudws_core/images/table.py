@@ -11,6 +11,7 @@ from fudws_core.images.classes import class_key
 from fudws_core.images.groups import find_groups, patients_of
 from fudws_core.images.listing import Contents, Listing
 from fudws_core.images.problems import Kind, Problem
+from fudws_core.images.words import some
 
 UNKNOWN = -1
 
@@ -26,7 +27,8 @@ class ImageTable:
     groups: np.ndarray
     marked_test: np.ndarray | None  # the given split
     # Marked test, but moved to the training side because that has a copy.
-    moved_copies: int = 0
+    moved_copies: int
+    like_masks: list[str]  # the files with only a few colours
 
 
 def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> ImageTable:
@@ -50,6 +52,7 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Im
         groups=groups,
         marked_test=marked & ~moved if listing.split_given else None,
         moved_copies=int(moved.sum()),
+        like_masks=[listing.entries[at].file for at, own in contents.items() if own.is_like_mask],
     )
 
 
@@ -58,7 +61,7 @@ def find_problems(listing: Listing, table: ImageTable, classes: Sequence[str]) -
     if doubts := [problem for problem in listing.problems if problem.kind is Kind.UNCLEAR]:
         return doubts  # the others may well follow from a wrong guess
     problems = listing.problems + _unknown_classes(listing, classes)
-    problems += _two_classes(table, classes) + _split_problems(table)
+    problems += _masks(listing, table) + _two_classes(table, classes) + _split_problems(table)
     return list({str(problem): problem for problem in problems}.values())
 
 
@@ -78,6 +81,23 @@ def _unknown_classes(listing: Listing, classes: Sequence[str]) -> list[Problem]:
         )
         for label, count in Counter(entry.label for entry in unknown).items()
     ]
+
+
+def _masks(listing: Listing, table: ImageTable) -> list[Problem]:
+    """Masks whose names do not give them away: many images with a few colours, among true ones."""
+    count, description = len(table.like_masks), listing.description
+    is_listed = description.archive or any(each.label for each in description.tables)
+    if (
+        listing.described_in
+        or is_listed
+        or not max(3, len(table.files) / 5) < count <= 0.8 * len(table.files)
+    ):
+        return []
+    question = (
+        f"{count:,} of the files, such as {some(table.like_masks, 3)}, have only a few colours. "
+        "They may be masks (add them to leave-out), or images to classify"
+    )
+    return [Kind.UNCLEAR.at(table.like_masks[0], question)]
 
 
 def _two_classes(table: ImageTable, classes: Sequence[str]) -> list[Problem]:

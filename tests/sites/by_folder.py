@@ -282,3 +282,57 @@ def dicom_folders_named_after_people(write):
     for i, person in alternating(classes=("Meier", "Okafor", "Tanaka")):
         write.dicom(f"{person}/IM{i}", person)
     return must_tell("one patient")
+
+
+@site
+def knees_left_and_right(write):
+    def name(i, label):
+        return f"{side(i)}/{label}/900{i // 2:04}{'LR'[i % 2]}.png"
+
+    return reads_as(fill(write, name, classes="012", run=2), patients=6, held_out=4)
+
+
+@site
+def patient_in_the_middle_of_the_name(write):
+    labels = fill(write, lambda i, c: f"{c}/OAS1_{i // 3:04}_MR1_mpr-1_{100 + i}.jpg", run=3)
+    return reads_as(labels, patients=4)
+
+
+@site
+def frames_of_videos(write):
+    labels = fill(write, lambda i, c: f"{c}/Atlas{i // 3}.mp4_frame{i % 3}.jpg", run=3)
+    return reads_as(labels, patients=4)
+
+
+@site
+def masks_that_only_their_pixels_give_away(write):
+    for i, label in alternating():
+        write.mask(f"{label}/lung/{i}.png")
+    fill(write, lambda i, c: f"{c}/images/{i}.png")
+    return must_tell("may be masks", "benign/lung/0.png")
+
+
+@site
+def short_codes_as_the_only_folders(write):
+    fill(write, lambda i, c: f"A{i // 3}/{i}.png")
+    return must_tell("'A0'", "patients")
+
+
+@site
+def numbered_classes_with_a_table_of_their_names(write):
+    write.table("classes.csv", "id,name", enumerate(("none", "mild", "severe")))
+    return reads_as(fill(write, lambda i, c: f"{c}/x{i}.png", classes="012"), patients=12)
+
+
+@site
+def archive_in_a_wrapper_with_patient_ids(write):
+    pixels, numbers = noise("a", shape=(12, 8, 8)).astype("u1"), np.arange(12)
+    np.savez(write.path("data/a.npz"), images=pixels, labels=numbers % 2, patient_ids=numbers // 3)
+    return reads_as("01" * 6, patients=4)
+
+
+@site
+def archive_with_a_split_of_its_own_kind(write):
+    pixels, numbers = noise("a", shape=(12, 8, 8)).astype("u1"), np.arange(12)
+    np.savez(write.path("a.npz"), images=pixels, labels=numbers % 2, test_index=numbers[8:])
+    return must_tell("test_index")

@@ -413,3 +413,28 @@ def a_spreadsheet_error_among_the_labels(write):
     rows = [[write.image(f"x{i}.png"), "#DIV/0!" if i == 3 else i % 2] for i in range(12)]
     write.table("labels.csv", "file,label", rows)
     return must_tell("line 5", "without a label")
+
+
+@site
+def german_headers(write):
+    rows = rows_of(lambda i, c: [write.image(f"Bilder/{i}.png"), i // 3, c, "wm"[i % 2]], run=3)
+    write.table("Befunde.csv", "Datei,Patientennummer,Befund,Geschlecht", rows, ";")
+    return reads_as(LABELS, patients=4)
+
+
+@site
+def diagnoses_in_a_second_table_by_patient(write):
+    images(write, "img/a{}.png".format)
+    write.table("images.csv", "image,patient_id", [[f"a{i}", f"P{i // 3}"] for i in range(12)])
+    write.table("clinical.csv", "patient_id,diagnosis", rows_of(lambda p, c: [f"P{p}", c], 4))
+    return reads_as(LABELS, patients=4)
+
+
+@site
+def isic_with_lesions_in_a_second_table(write):
+    images(write, "Input/ISIC_{:07}.jpg".format)
+    truth = [[f"ISIC_{i:07}", i % 2, 1 - i % 2, 0] for i in range(12)]
+    facts = [[f"ISIC_{i:07}", "torso", f"HAM_{i % 4:04}" if i < 8 else ""] for i in range(12)]
+    write.table("GroundTruth.csv", "image,MEL,NV,UNK", truth)
+    write.table("Metadata.csv", "image,anatom_site_general,lesion_id", facts)
+    return reads_as(("MEL", "NV") * 6, patients=8)

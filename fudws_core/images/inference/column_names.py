@@ -1,5 +1,7 @@
 """What a column's header says of it."""
 
+import re
+
 from fudws_core.images.words import letters_of, vocabulary, words_of
 
 # Whole headers, without case, spaces or punctuation. An earlier one wins over a later one.
@@ -18,7 +20,7 @@ LABEL_WORDS = DIAGNOSIS_HEADERS | vocabulary("label class malignant malignancy s
 ID_WORDS = vocabulary("id ids no nr num number uid uuid code key name instance identifier index")
 # The widest group first: a patient has cases, and a case has lesions or studies.
 GROUP_WORDS = (
-    *("patient", "patientid", "patientnumber", "patientno", "pat", "pt", "pid", "mrn", "subject"),
+    *("patient", "patientnumber", "patientno", "pat", "pt", "pid", "mrn", "subject"),
     *("subjectid", "subj", "participant", "person", "individual", "donor", "case", "caseid"),
     *("lesion", "lesionid", "study", "studyid", "exam", "examination", "accession", "visit"),
     *("eye", "specimen", "slide", "wsi", "video", "series", "scan", "group"),
@@ -58,6 +60,8 @@ def group_rank(header: str) -> int | None:
     """For 'Patient ID' or 'case_no', but not 'patient age'. The smaller, the wider the group."""
     words = [word for word in words_of(header) if word not in ID_WORDS]
     words = [word for word in words if word not in ("anon", "anonymized", "pseudo", "hashed", "de")]
+    if re.fullmatch(r"(patient|pacient|pazient)(en|e)?(nummer|nr|id|kennung)?", "".join(words)):
+        return 0
     return GROUP_WORDS.index(words[0]) if len(words) == 1 and words[0] in GROUP_WORDS else None
 
 

@@ -1,15 +1,26 @@
-"""Patients in file names, as in patient12_slice3.png, 10_left.jpeg or CNV-1016042-1.jpeg."""
+"""Patients in file names. A wrong guess only keeps more images together than need be."""
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import pairwise, takewhile
 
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.folder_names import PATIENT_WORDS, STUDY_WORDS, Role
 from fudws_core.images.inference.folders import Folder
-from fudws_core.images.words import letters_of, side_of
+from fudws_core.images.words import Side, letters_of, side_of
 
+Names = list[tuple[str, Side | None]]  # each file's name and side
+
+GAP = re.compile("[-_ ]")
+# x101 is a tile's place.
+LONG_ID = re.compile(r"(?![xy]\d)\D*\d{3,}.*", re.IGNORECASE)
+FRAME = re.compile(r"(frame|slice)\d", re.IGNORECASE)
+ID_BEFORE_SIDE = re.compile(r"(?P<id>\D*\d+)(?P<side>L|R|OD|OS)\.\w+")
 # An id with one number, a gap, and the rest of the name.
-NAME = re.compile(r"(?P<id>[^/\d]*\d+)(?P<gap>[-_ ])(?P<rest>[^/]+)\.(?!dcm$)\w+", re.IGNORECASE)
+ID_AT_START = re.compile(
+    r"(?P<id>[^/\d]*\d+)(?P<gap>[-_ ])(?P<rest>[^/]+)\.(?!dcm$)\w+", re.IGNORECASE
+)
 WORD_AND_NUMBER = re.compile(
     r"(?<![a-z])(?P<word>(patient|person|subject|case|pat)[-_ ]?)(?P<number>\d+)(?P<gap>[-_ .])",
     re.IGNORECASE,
@@ -23,16 +34,71 @@ ONE_OF_SEVERAL = re.compile(
 
 def file_name_patterns(folders: list[Folder], classes: int, findings: Findings) -> list[str]:
     """Patterns for the last part of a path, to be tried in order."""
-    if (pattern := _for_all_names(folders, classes)) != "*":
-        return [pattern]
+    names = [
+        (image.rpartition("/")[2], side_of(folder.name_of(Role.SIDE)))
+        for folder in folders
+        for image in folder.images
+    ]
+    found = _id_at_start(names, classes) or _id_in_a_field(names, classes)
+    return found or _id_before_side(names, classes) or _id_after_a_word(names, findings) or ["*"]
+
+
+def _could_be_patients(ids: Iterable[str], names: Names, classes: int) -> bool:
+    """Without a word for it, a number may as well be the class, or start again on each side."""
+    placed = set(zip(ids, (side for _, side in names), strict=True))
+    count = len({own for own, _ in placed})
+    return max(2 * classes, 3) <= count < len(names) and count == len(placed)
+
+
+def _all_matches(form: re.Pattern[str], names: Names) -> list[re.Match[str]]:
+    """None at all, unless every name has this form."""
+    matches = list(takewhile(bool, (form.fullmatch(name) for name, _ in names)))
+    return [match for match in matches if match] if len(matches) == len(names) else []
+
+
+def _id_at_start(names: Names, classes: int) -> list[str]:
+    """patient12_slice3.png, 10_left.jpeg or CNV-1016042-1.jpeg."""
+    matches = _all_matches(ID_AT_START, names)
+    if len({match["gap"] for match in matches}) != 1:
+        return []
+    ids = [match["id"] for match in matches]
+    says_so = all(letters_of(own) & (PATIENT_WORDS | STUDY_WORDS) for own in ids)
+    is_counted = all(ONE_OF_SEVERAL.fullmatch(match["rest"]) for match in matches)
+    if says_so or (is_counted and _could_be_patients(ids, names, classes)):
+        return [f"{{patient}}{matches[0]['gap']}*"]
+    return []
+
+
+def _id_in_a_field(names: Names, classes: int) -> list[str]:
+    """OAS1_0042_MR1_100.jpg or clip7_frame3.jpg, where every name has the same gaps."""
+    gaps = GAP.findall(names[0][0]) if names else []
+    if not gaps or any(GAP.findall(name) != gaps or name.endswith(".dcm") for name, _ in names):
+        return []
+    fields = list(zip(*(GAP.split(name) for name, _ in names), strict=True))
+    for at, (own, following) in enumerate(pairwise(fields)):
+        is_id = all(map(LONG_ID.fullmatch, set(own))) or all(map(FRAME.match, following))
+        if is_id and _could_be_patients(own, names, classes):
+            parts = ["{patient}" if place == at else "*" for place in range(len(fields))]
+            return ["".join(map(str.__add__, parts, [*gaps, ""]))]
+    return []
+
+
+def _id_before_side(names: Names, classes: int) -> list[str]:
+    """9001104L.png and 9001104R.png."""
+    matches = _all_matches(ID_BEFORE_SIDE, names)
+    if matches and _could_be_patients((match["id"] for match in matches), names, classes):
+        return [f"{{patient}}{side}.*" for side in sorted({match["side"] for match in matches})]
+    return []
+
+
+def _id_after_a_word(names: Names, findings: Findings) -> list[str]:
+    """person12_virus_3.jpeg, among names of other forms."""
     sides: dict[tuple[str, str], dict[str, set[str | None]]] = defaultdict(dict)
     counts = Counter[tuple[str, str]]()
-    for folder in folders:
-        for image in folder.images:
-            if match := WORD_AND_NUMBER.search(image.rpartition("/")[2]):
-                counts[form := (match["word"], match["gap"])] += 1
-                own = sides[form].setdefault(match["number"], set())
-                own.add(side_of(folder.name_of(Role.SIDE)))
+    for name, side in names:
+        if match := WORD_AND_NUMBER.search(name):
+            counts[form := (match["word"], match["gap"])] += 1
+            sides[form].setdefault(match["number"], set()).add(side)
     for (word, gap), count in counts.most_common(1):
         if any(len(own) > 1 for own in sides[word, gap].values()):
             findings.notes.append(
@@ -41,29 +107,4 @@ def file_name_patterns(folders: list[Folder], classes: int, findings: Findings) 
             )
         elif count > len(sides[word, gap]):
             return [f"*{word}{{patient}}{gap}*", "*"]
-    return ["*"]
-
-
-def _for_all_names(folders: list[Folder], classes: int) -> str:
-    """`{patient}_*` if every name begins with an id that several images share, or else `*`."""
-    sides: dict[str, set[str | None]] = defaultdict(set)
-    gaps, says_so, numbered, images = set(), True, True, 0
-    for folder in folders:
-        side = side_of(folder.name_of(Role.SIDE))
-        for image in folder.images:
-            if not (match := NAME.fullmatch(image.rpartition("/")[2])):
-                return "*"
-            if match["id"] not in sides:
-                says_so &= bool(letters_of(match["id"]) & (PATIENT_WORDS | STUDY_WORDS))
-            numbered &= bool(ONE_OF_SEVERAL.fullmatch(match["rest"]))
-            sides[match["id"]].add(side)
-            gaps.add(match["gap"])
-            images += 1
-    # Without a word for it, a number may as well stand for the class, or start again on each side.
-    plausible = (
-        numbered
-        and classes < len(sides) < images
-        and 2 * classes <= len(sides)
-        and all(len(own) == 1 for own in sides.values())
-    )
-    return f"{{patient}}{gaps.pop()}*" if len(gaps) == 1 and (says_so or plausible) else "*"
+    return []

@@ -19,6 +19,8 @@ from fudws_core.images.words import letters_of, side_of, some
 
 # So many folders with so few images each are more likely patients than classes.
 MANY_CLASSES, FEW_IMAGES = 12, 6
+# T1, G2 and the like are classes.
+STAGE_LETTERS = set("cfgmnrt")
 
 
 @dataclass
@@ -199,10 +201,12 @@ def doubt_class_folders(folders: list[Folder], findings: Findings) -> None:
                 f"class folders lie at different depths, as {some(paths.values())} do. Give a "
                 "pattern for each in paths, or add the folders that are not classes to leave-out",
             )
-    if len(counts) >= MANY_CLASSES and counts.total() <= FEW_IMAGES * len(counts):
+    are_many = len(counts) >= MANY_CLASSES and counts.total() <= FEW_IMAGES * len(counts)
+    are_codes = len(counts) > 2 and could_be_ids(counts)
+    if are_many or (are_codes and not letters_of(" ".join(counts)) <= STAGE_LETTERS):
         findings.doubt(
             folders[0].path,
-            f"the folders {some(counts)} hold few images each. They may be classes, or patients "
+            f"the folders {some(counts)} may be classes (give them with --classes), or patients "
             "whose classes a table must give",
         )
     for name in counts:

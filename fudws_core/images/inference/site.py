@@ -241,7 +241,9 @@ def _leave_out_unlabelled(
 
 
 def _doubt_no_classes(folders: list[Folder], findings: Findings) -> None:
-    reasons = findings.tables_without_labels[:3] or ["there is no table of labels"]
+    reasons = [*dict.fromkeys(findings.tables_without_labels)][:3] or [
+        "there is no table of labels"
+    ]
     if paths := [folder.path for folder in folders if folder.path]:
         reasons.append(f"the folders {some(paths)} look like patients or mere containers")
     findings.doubt(

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -24,8 +25,8 @@ from fudws_core.images.inference.columns import (
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.folder_names import Role, could_be_ids, role_of
 from fudws_core.images.inference.masks import SURELY_MASKS
-from fudws_core.images.problems import Kind
-from fudws_core.images.rows import names_cases, sample_of
+from fudws_core.images.problems import ImageRefused, Kind
+from fudws_core.images.rows import names_cases, read_rows, sample_of
 from fudws_core.images.sheets import JSON_SUFFIXES, TABLE_SUFFIXES, Columns, Sheet
 from fudws_core.images.site_files import SiteFiles, stem_of
 from fudws_core.images.words import letters_of, side_of, some, vocabulary
@@ -54,10 +55,18 @@ def find_tables(
     files: SiteFiles, images: Collection[str], findings: Findings, given: str = ""
 ) -> list[FoundTable]:
     """`given` is a table that the user named, and then the only one."""
-    found, kept = [], set(images)
+    found, kept, rest = [], set(images), []
     for sheet in files.sheets(given) if given else _sheets(files):
         if table := _read_table(files, sheet, kept, findings):
             found.append(table)
+        else:
+            rest.append(sheet)
+    # A table of diagnoses may name only the patients that another table gives.
+    if rest and found and not findings.doubts and not any(table.label_choices for table in found):
+        for table in found:
+            with suppress(ImageRefused):  # it is reported when the rows are read in earnest
+                list(read_rows(files, table.table, ()))
+        found += [table for sheet in rest if (table := _read_table(files, sheet, kept, findings))]
     if given and not found and not findings.doubts:
         fault = files.sheets(given)[0].fault or "no column names the images beside it"
         findings.doubts.append(Kind.TABLE.at(given, fault))
@@ -106,7 +115,6 @@ def _read_table(
         findings.doubt(sheet, f"the split could be any of the columns {some(splits)}. Set split")
     by_case = names_cases(files, columns[image], sheet.file)
     patients = patient_columns(columns.values if group_rank(image) is not None else rest)
-    patients = patients or ([image] if by_case else [])
     rest = {name: cells for name, cells in rest.items() if name not in splits + patients}
     # Codes that are also the names of folders above other images are classes.
     codes = [name for name in possible_groups(rest) if _are_class_folders(rest[name], files, sheet)]
@@ -117,6 +125,8 @@ def _read_table(
         if name not in groups and (group_rank(name) is None or not could_be_ids(set(cells) - {""}))
     }
     choices = label_choices(rest, findings.classes)
+    if by_case and choices and not patients:
+        patients = [image]
     if not choices:
         findings.tables_without_labels.append(f"{sheet} has no label column that holds classes")
     if not patients and len(groups) == 1 and _are_small_groups(columns[groups[0]]):
