@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -19,6 +19,8 @@ PLAIN_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 IMAGE_SUFFIXES = (*PLAIN_SUFFIXES, *DICOM_SUFFIXES)
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha", ".mhd")
 THREADS = min(4, os.cpu_count() or 1)
+# Smaller files spend their time in Python, where threads only get in each other's way.
+THREADED_FROM_BYTES = 2000
 BATCH = 128  # images that wait in memory for the caller
 
 
@@ -34,25 +36,29 @@ def read_image(
 
 def file_decoder(folder: Path, entries: Sequence[ListedImage]) -> Decoder:
     def decode(rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
-        def several(part: Sequence[int]) -> list[Decoded | Problem]:
-            names = (entries[row].file for row in part)
-            return [_try_decode(os.path.join(folder, name), name, resize) for name in names]
+        def one(row: int) -> Decoded | Problem:
+            return _try_decode(os.path.join(folder, entries[row].file), entries[row].file, resize)
 
-        # Handing small images to the threads one by one would cost more than decoding them.
-        share = max(1, min(BATCH, len(rows)) // (2 * THREADS))
         with ThreadPoolExecutor(THREADS) as pool:
             for start in range(0, len(rows), BATCH):
                 batch = rows[start : start + BATCH]
-                parts = (batch[at : at + share] for at in range(0, len(batch), share))
-                yield from chain.from_iterable(pool.map(several, parts))
+                is_small = _is_small(os.path.join(folder, entries[batch[0]].file))
+                yield from map(one, batch) if is_small else pool.map(one, batch)
 
     return decode
+
+
+def _is_small(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) < THREADED_FROM_BYTES
 
 
 def looks_like_image(path: Path) -> bool:
     if path.name.lower().endswith(IMAGE_SUFFIXES + VOLUME_SUFFIXES):
         return True
-    return os.access(path, os.R_OK) and _is_dicom(str(path))
+    if not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return _is_dicom(file)
 
 
 def is_report(path: Path) -> bool:
@@ -82,11 +88,16 @@ def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
 def _decode(path: str, resize: Resize) -> Decoded:
     if path.lower().endswith(VOLUME_SUFFIXES):
         raise ImageRefused(Kind.VOLUME)
-    if _is_dicom(path):
-        from fudws_core.images.dicom import decode_dicom  # pydicom is slow to import
+    with open(path, "rb") as file:
+        if not _is_dicom(file):
+            return _decode_plain(file, resize)
+    from fudws_core.images.dicom import decode_dicom  # pydicom is slow to import
 
-        return decode_dicom(path, resize)
-    with Image.open(path, formats=FORMATS) as image, room_for(*image.size):
+    return decode_dicom(path, resize)
+
+
+def _decode_plain(file: IO[bytes], resize: Resize) -> Decoded:
+    with Image.open(file, formats=FORMATS) as image, room_for(*image.size):
         # A camera's MPO is an ordinary JPEG with a preview or depth map attached.
         if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
             raise ImageRefused(Kind.VOLUME, f"{frames} frames")
@@ -100,8 +111,7 @@ def _decode(path: str, resize: Resize) -> Decoded:
         return finish(image, resize)
 
 
-def _is_dicom(path: str) -> bool:
-    with open(path, "rb") as file:
-        start = file.read(132)
+def _is_dicom(file: IO[bytes]) -> bool:
+    start = file.read(132)
     # Old archives leave out the preamble and begin with the first tag, in group 2 or 8.
     return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
