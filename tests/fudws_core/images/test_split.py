@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fudws_core.images import ImageProblems
-from fudws_core.images.listing import ListedImage, Listing
+from fudws_core.images.listing import Content, ListedImage, Listing
 from fudws_core.images.split import SplitRecord, choose_split
 from fudws_core.images.table import find_problems, tabulate
 
@@ -22,7 +22,7 @@ def split(silo, seed=0, record=None, given=False):
         ListedImage(f"{at}.png", "a", at, patient, t) for at, (_, patient, t) in enumerate(silo)
     ]
     listing = Listing(entries, split_given=given)
-    table = tabulate(listing, {at: (row[0], 0) for at, row in enumerate(silo)}, ["a"])
+    table = tabulate(listing, {at: Content(row[0]) for at, row in enumerate(silo)}, ["a"])
     if problems := find_problems(listing, table, ["a"]):
         raise ImageProblems(problems)
     held_out, record = choose_split(table, seed, record or SplitRecord())
@@ -85,6 +85,11 @@ def test_a_given_split_may_move_images_to_train_but_not_back():
         split(before, 0, record, given=True)
 
 
-def test_a_given_split_must_keep_duplicates_together():
+def test_a_copy_across_a_given_split_trains_with_its_patient():
+    silo = [(1, 0, False), (1, 101, True), (2, 101, True), (3, 0, True)]
+    assert split(silo, given=True)[:2] == ({1, 2, 101}, {3})
+
+
+def test_a_given_split_must_keep_a_patient_together():
     with pytest.raises(ImageProblems, match="1.png: .* both train and test.*0.png"):
-        split([(1, 0, False), (1, 0, True)], given=True)
+        split([(1, 101, False), (2, 101, True)], given=True)
