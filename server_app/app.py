@@ -8,6 +8,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fudws_core.errors import FudwsError, explain
+from fudws_core.hardware import keep_freed_memory
 from fudws_core.settings import Settings
 from server_app import demo, operations
 from server_app.run_config import ERROR_MARK, RunConfig, read_run_config, split_names
@@ -27,6 +28,7 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     # Averaging is bound by memory, and in simulation the cores belong to the silos.
     torch.set_num_threads(1)
+    keep_freed_memory()
     try:
         config, overrides = read_run_config(context.run_config)
         workspace = open_workspace(config, overrides)

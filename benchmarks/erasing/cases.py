@@ -24,7 +24,7 @@ class Case:
     # The goals: times shorter, and the share of the bytes.
     sooner: float
     bytes_share: float | None
-    most_images: int = 600
+    most_images: int = 250
     silos_per_domain: int = 1
     # Site -> the positions of the classes that it lacks.
     lacking: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
@@ -34,20 +34,18 @@ class Case:
 
 
 TUNED = {
-    "office": Case("office_caltech10", ("caltech",), RESNET, 30, 0.1, 1200, one_patient=True),
+    "office": Case("office_caltech10", ("caltech",), RESNET, 30, 0.1, one_patient=True),
     "pacs": Case("pacs", ("cartoon",), RESNET, 30, 0.1),
     "ham10000": Case("ham10000", ("vidir_modern",), RESNET, 30, 0.1),
-    "frozen": Case("pacs", ("cartoon",), DINOV2, 0, None),
-    "digits-from-scratch": Case("digits", ("mnist_m",), SMALL_CNN, 5, 0.5, 4000),
-    "pacs-from-scratch": Case("pacs", ("cartoon",), SMALL_CNN, 5, 0.5, 4000),
-    "office-simulated": Case(
-        "office_caltech10", ("caltech",), RESNET, 10, None, 1200, simulated=True
-    ),
+    "frozen": Case("pacs", ("cartoon",), DINOV2, 0, None, 500),
+    "digits-from-scratch": Case("digits", ("mnist_m",), SMALL_CNN, 5, 0.5, 2000),
+    "pacs-from-scratch": Case("pacs", ("cartoon",), SMALL_CNN, 5, 0.5, 2000),
+    "office-simulated": Case("office_caltech10", ("caltech",), RESNET, 10, None, simulated=True),
 }
 UNTUNED = {
     "other-leaver": Case("ham10000", ("rosendahl",), RESNET, 10, None, simulated=True),
     "vit": Case("pacs", ("sketch",), VIT, 10, None, simulated=True),
-    "ten-silos": Case("digits", ("usps",), SMALL_CNN, 5, None, 3000, 3, simulated=True),
+    "ten-silos": Case("digits", ("usps",), SMALL_CNN, 5, None, 1500, 3, simulated=True),
     "missing-classes": Case(
         "office_caltech10",
         ("amazon",),
@@ -58,7 +56,7 @@ UNTUNED = {
         simulated=True,
     ),
     "three-requests": Case(
-        "digits", ("mnist", "usps", "chars74k_font"), SMALL_CNN, 5, None, 4000, simulated=True
+        "digits", ("mnist", "usps", "chars74k_font"), SMALL_CNN, 5, None, 2000, simulated=True
     ),
 }
 CASES = TUNED | UNTUNED

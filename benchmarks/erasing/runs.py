@@ -191,7 +191,8 @@ def measure(case: Case, data: Path, root: Path, seed: int, most_images: int | No
             one_patient=one_patient,
             further_accuracy=bench.scores()["accuracy"],
         )
-        if bench.deployment and not frozen:
+        # The search takes as long as the rest, so only the first seed has it.
+        if bench.deployment and not frozen and seed == 1:
             run.equal_seconds, run.equal_reached = cheapest_retrain(bench, run, rounds, root)
     return run
 

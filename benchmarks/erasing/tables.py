@@ -51,7 +51,7 @@ def against_retrain(
 def besides(name: str, runs: Sequence[Run]) -> list[str]:
     ours, retrain = mean_of([run.ours for run in runs]), mean_of([run.retrain for run in runs])
     ratios = [run.equal_seconds / run.ours.seconds for run in runs if run.equal_seconds]
-    at_least = "" if all(run.equal_reached for run in runs) else "at least "
+    at_least = "" if all(run.equal_reached for run in runs if run.equal_seconds) else "at least "
     advance = mean(run.solo_seconds / run.training_seconds for run in runs)
     further = mean(run.further_accuracy - (run.one_patient or run.ours).accuracy for run in runs)
     return [

@@ -90,7 +90,7 @@ class Recipe:
         return self.base_rate * cosine((number - 1) / (rounds or self.settings.rounds))
 
     def for_few_epochs(self, start: Weights) -> "Recipe":
-        """SGD moves a pretrained network slowly, so AdamW takes its place, unless the user chose."""
+        """SGD moves a pretrained network slowly, so AdamW stands in, unless the user chose."""
         settings = self.settings
         is_automatic = settings.optimizer == "auto" and not settings.learning_rate
         if not (self.blueprint.pretrained and is_automatic and self.optimizer_name == "sgd"):

@@ -56,6 +56,8 @@ def check_method(workspace: Workspace, method: str, accept_unverified: bool) -> 
             "With a frozen backbone only the last layer has learned anything, and the silos fit it "
             "again, exactly, in seconds. Leave out --method."
         )
+    if method in REBUILDING:  # looking them up would import torch, and keep the user waiting
+        return
     if ":" in method and not disposable:
         raise FudwsError("Your own methods run only in `fudws compare`. Choose a built-in one.")
     found = find_method(method)
@@ -65,6 +67,11 @@ def check_method(workspace: Workspace, method: str, accept_unverified: bool) -> 
         raise FudwsError(
             f"'{method}' does not test its result, so much of the leaver's influence may remain. "
             "Leave out --method, or add --accept-unverified, which goes on record."
+        )
+    if found.needs_history and not workspace.history.updates_kept:
+        raise FudwsError(
+            f"'{method}' replays the silos' past updates. They keep those only with keep-history = "
+            "true from the first round, and delete them at an erasure. Choose another method."
         )
 
 
@@ -137,11 +144,6 @@ def draft(
         check_silos_see_removals(workspace)
     if method:
         check_method(workspace, method, accept_unverified)
-    if method and find_method(method).needs_history and not history.updates_kept:
-        raise FudwsError(
-            f"'{method}' replays the silos' past updates. They keep those only with keep-history = "
-            "true from the first round, and delete them at an erasure. Choose another method."
-        )
     silos = {silo for name in names for silo in silos_to_forget(history, name, method)}
     choices = {
         "method": method,
