@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from fudws_core.images.listing import Decoded, Decoder, ListedImage, Resize
+from fudws_core.images.listing import Decoded, Decoder, ListedImage, Owner, Resize
 from fudws_core.images.pixels import MAX_PIXELS, finish, room_for
 from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
 
@@ -68,6 +69,16 @@ def is_report(path: Path) -> bool:
     from fudws_core.images.dicom import holds_report
 
     return holds_report(str(path))
+
+
+@lru_cache(maxsize=2**18)
+def owner_of(folder: Path, name: str, _stamp: int) -> Owner:
+    """Without decoding the pixels, and only once while the file is unchanged."""
+    if name.lower().endswith(PLAIN_SUFFIXES):
+        return Owner()
+    from fudws_core.images.dicom import read_owner
+
+    return read_owner(os.path.join(folder, name))
 
 
 def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:

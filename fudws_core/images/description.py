@@ -30,6 +30,7 @@ class Table(Options):
     image: str = setting(
         ..., 'The column that names an image, a folder or a patient. With no header: "column 1".'
     )
+    by_patient_id: bool = setting(False, "Whether that column holds the files' DICOM PatientID.")
     label: Texts = setting([], "The column of the class, or one column of 0 and 1 for each class.")
     patient: Texts = setting([], "The column of the patient. Of several, the first filled counts.")
     split: str = setting("", "The column that says train or test.")

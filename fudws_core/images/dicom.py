@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 from pydicom import Dataset, dcmread, uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, pixel_array
+from pydicom.tag import TagListType
 
 from fudws_core.images.dicom_codecs import DECODERS
 from fudws_core.images.grey import (
@@ -14,10 +15,12 @@ from fudws_core.images.grey import (
     spread,
     white_of_depth,
 )
-from fudws_core.images.listing import Content, Decoded, Resize, patient_key
+from fudws_core.images.listing import Content, Decoded, Owner, Resize, patient_key
 from fudws_core.images.pixels import finish, finish_deep, room_for
 from fudws_core.images.problems import ImageRefused, Kind
 from fudws_core.settings import grey_limits
+
+OWNER_TAGS: TagListType = ["PatientID", "StudyInstanceUID"]
 
 
 def decode_dicom(path: str, resize: Resize) -> Decoded:
@@ -34,9 +37,18 @@ def decode_dicom(path: str, resize: Resize) -> Decoded:
             dataset.SamplesPerPixel == 1 and "PALETTE" not in dataset.PhotometricInterpretation
         )
         decoded = _grey(dataset, resize) if is_grey else finish(_colour(dataset), resize)
-    patient, study = (str(dataset.get(name) or "") for name in ("PatientID", "StudyInstanceUID"))
-    content = Content(decoded.content.id, patient_key(patient), patient_key(study))
-    return decoded._replace(content=content)
+    return decoded._replace(content=Content(decoded.content.id, *_owner(dataset)))
+
+
+def read_owner(path: str) -> Owner:
+    try:
+        return _owner(dcmread(path, force=True, stop_before_pixels=True, specific_tags=OWNER_TAGS))
+    except Exception:  # decoding it will say what is wrong
+        return Owner()
+
+
+def _owner(dataset: Dataset) -> Owner:
+    return Owner(*(patient_key(str(dataset.get(name) or "")) for name in OWNER_TAGS))
 
 
 def holds_report(path: str) -> bool:

@@ -9,6 +9,7 @@ from fudws_core.images.archive import list_archive
 from fudws_core.images.classes import class_key, merge_classes
 from fudws_core.images.description import DESCRIPTION_FILE, Description, read_description
 from fudws_core.images.inference.findings import Findings
+from fudws_core.images.inference.patient_classes import doubt_classes_that_are_patients
 from fudws_core.images.inference.site import infer_description
 from fudws_core.images.listing import Listing
 from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
@@ -100,6 +101,7 @@ def _as_inferred(source: Path, classes: Sequence[str]) -> Listing:
         return list_archive(files.folder, Description(archive=only))
     findings = Findings(frozenset(map(class_key, classes)))
     listing = list_files(files, infer_description(files, findings, table))
+    doubt_classes_that_are_patients(listing, findings)
     listing.notes, listing.reasons = findings.notes, findings.leave_out
     # A table that cannot be read explains everything else that is wrong.
     faults = [doubt for doubt in findings.doubts if doubt.kind is not Kind.UNCLEAR]

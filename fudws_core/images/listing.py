@@ -51,6 +51,13 @@ class Content(NamedTuple):
     is_like_mask: bool = False  # it has only a few colours
 
 
+class Owner(NamedTuple):
+    """The keys of the patient and the study in a DICOM file's header."""
+
+    patient: int = NO_PATIENT
+    study: int = NO_PATIENT
+
+
 # For each readable entry, by its position in the listing.
 Contents = dict[int, Content]
 

@@ -9,6 +9,7 @@ import numpy as np
 from filelock import FileLock
 
 from fudws_core.images.cache import pixel_rule, refresh_cache
+from fudws_core.images.description import Description
 from fudws_core.images.layout import list_source
 from fudws_core.images.listing import Resize
 from fudws_core.images.problems import ImageProblems, Kind, Problem
@@ -43,6 +44,7 @@ class Scan:
     folder: Path  # where the table's paths start
     withdrawn: dict[str, int]  # the files that were left out as withdrawn, with their ids
     left_out: int  # how many more the description leaves out
+    description: Description
 
     def split(self, seed: int) -> Images:
         """Raises the problems, if there are any."""
@@ -81,6 +83,7 @@ def scan_images(
 ) -> Scan:
     def scan() -> Scan:
         listing = list_source(source, classes)
+        listing.problems += withdrawals.doubts_about(listing)
         own = listing.with_own_grey(resize)
         listing = share.of(listing, own.grey) if share else listing
         # Even with problems: removed images must leave, and decoded ones need not wait twice.
@@ -89,7 +92,8 @@ def scan_images(
         problems = find_problems(listing, table, classes)
         names = {listing.entries[at].file: content.id for at, content in withdrawn.items()}
         rule, left_out = pixel_rule(own), listing.left_out.total()
-        return Scan(table, pixels, problems, cache, rule, listing.folder, names, left_out)
+        folder, description = listing.folder, listing.description
+        return Scan(table, pixels, problems, cache, rule, folder, names, left_out, description)
 
     with _locked(cache):
         try:

@@ -37,16 +37,15 @@ def read_rows(files: SiteFiles, table: Table, left_out: Collection[str]) -> Iter
     ]
     splits = columns[table.split] if table.split else [table.side] * len(blank)
     cells, labels = columns[table.image], labels_in(columns, table.label)
-    by_case = names_cases(files, cells, table.file)
+    by_case = table.by_patient_id or names_cases(files, cells, table.file)
+    of_case = files.with_patient_id if table.by_patient_id else files.of_case
     hint = table.file.rpartition("/")[2].rpartition(".")[0]
     for line, cell, label, patient, split in zip(
         columns.lines, cells, labels, patients, splits, strict=True
     ):
         if not (cell or label or patient):
             continue
-        named = (
-            files.of_case(cell) if by_case else files.named(cell, table.file, (label, split, hint))
-        )
+        named = of_case(cell) if by_case else files.named(cell, table.file, (label, split, hint))
         images = [name for name in named if name not in left_out]
         if named and not images:
             continue

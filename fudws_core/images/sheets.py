@@ -1,5 +1,6 @@
 """CSV, TSV, Excel and JSON tables, as rows of text."""
 
+import codecs
 import csv
 import io
 import json
@@ -80,10 +81,24 @@ def read_sheets(folder: Path, file: str) -> list[Sheet]:
     try:
         if file.lower().endswith(WORKBOOK_SUFFIXES):
             return _read_workbook(folder / file, file)
-        text = (folder / file).read_bytes().decode("utf-8-sig", errors="replace")
+        text = _decode((folder / file).read_bytes())
         return [(_read_json if file.lower().endswith(JSON_SUFFIXES) else _read_text)(text, file)]
     except OSError as error:
         return [Sheet(file, fault=f"it cannot be read: {error.strerror or error}")]
+
+
+def _decode(content: bytes) -> str:
+    """Excel also saves UTF-16, and Western text in the Windows encoding."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", errors="replace")
+    text = content.decode("utf-8-sig", errors="replace")
+    if "\ufffd" not in text or re.search(r"[^\x00-\x7f\ufffd]", text):
+        return text
+    # Other alphabets show as runs of accents, or as symbols, and must not pass for Western.
+    western = content.decode("cp1252", errors="replace")
+    runs = set(re.findall(r"[^\x00-\x7f]+", western))
+    is_western = all(len(run) <= 2 and run.isalpha() for run in runs)
+    return western if is_western and not re.search(r"\b[^\x00-\x7f]{2}", western) else text
 
 
 def _read_workbook(path: Path, file: str) -> list[Sheet]:

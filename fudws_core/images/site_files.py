@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from fudws_core.images.decode import IMAGE_SUFFIXES, looks_like_image
-from fudws_core.images.listing import stamp_of
+from fudws_core.images.decode import IMAGE_SUFFIXES, looks_like_image, owner_of
+from fudws_core.images.listing import NO_PATIENT, patient_key, stamp_of
 from fudws_core.images.problems import Problem
 from fudws_core.images.sheets import Sheet, read_sheets
 from fudws_core.images.walk import is_note, walk
@@ -99,6 +99,18 @@ class SiteFiles:
             or self._images_by_start.get(key, [])
             or list(self.of_patient.get(cell.casefold(), ()))
         )
+
+    def with_patient_id(self, cell: str) -> list[str]:
+        """The DICOM images with this PatientID. The first call reads every header."""
+        return self._images_by_patient_id.get(patient_key(cell), [])
+
+    @cached_property
+    def _images_by_patient_id(self) -> dict[int, list[str]]:
+        index = defaultdict(list)
+        for name, stamp in self.images.items():
+            index[owner_of(self.folder, name, stamp).patient].append(name)
+        index.pop(NO_PATIENT, None)
+        return dict(index)
 
     def _by_ending(self, key: str, index: dict[str, list[str]]) -> list[str]:
         """A table's paths often begin with folders of the machine that wrote it."""

@@ -15,13 +15,12 @@ from fudws_core.images.description import write_description
 from fudws_core.images.explain import explain
 from fudws_core.images.grey import Scale
 from fudws_core.images.layout import list_source
-from fudws_core.images.listing import IDS_ONLY, NO_PATIENT, Contents, Listing, Resize
+from fudws_core.images.listing import IDS_ONLY, Contents, Listing, Resize
 from fudws_core.images.preview import draw_preview
 from fudws_core.images.problems import ImageProblems, Kind, Problem, printable
 from fudws_core.images.split import SplitRecord, as_recorded, choose_split
-from fudws_core.images.table import ImageTable, find_problems, tabulate
+from fudws_core.images.table import find_problems, tabulate
 from fudws_core.images.withdrawals import NO_WITHDRAWALS, Withdrawals
-from fudws_core.images.words import some
 
 
 @dataclass(frozen=True)
@@ -64,17 +63,15 @@ def survey(
     context = context or Context()
     listing = list_source(Path(source), classes or ())
     resize = listing.with_own_grey(context.resize)
-    is_guess = classes is None and not listing.described_in
     if classes is None:
         classes = merge_classes([list({entry.label for entry in listing.entries})])
+    listing.problems += context.withdrawals.doubts_about(listing)
     contents, scales = _decode_all(listing, resize.grey)
     if withdrawn := context.withdrawals.among(listing.entries, contents):
         listing.left_out["withdrawn"] = len(withdrawn)
         contents = {at: content for at, content in contents.items() if at not in withdrawn}
     table = tabulate(listing, contents, classes)
     problems = find_problems(listing, table, classes)
-    if is_guess and not problems:
-        problems = _classes_that_are_patients(table, classes)
     table, record = as_recorded(table, context.record)
     try:
         held_out = choose_split(table, context.seed, record)[0] if contents else np.zeros(0, bool)
@@ -95,18 +92,6 @@ def survey(
         ids=table.ids,
         ignored=[printable(name) for name in listing.ignored],
     )
-
-
-def _classes_that_are_patients(table: ImageTable, classes: Sequence[str]) -> list[Problem]:
-    """Folders named after people show for what they are only in the files' PatientID."""
-    pairs = set(zip(table.labels.tolist(), table.patients.tolist(), strict=True))
-    if not (2 < len(classes) == len(pairs) == len(set(table.patients.tolist()) - {NO_PATIENT})):
-        return []
-    question = (
-        f"each of {some(classes)} holds just one patient. They may be classes (give them with "
-        "--classes), or patients whose classes a table must give"
-    )
-    return [Kind.UNCLEAR.at(table.files[0], question)]
 
 
 def _decode_all(listing: Listing, grey: str) -> tuple[Contents, Counter[Scale]]:

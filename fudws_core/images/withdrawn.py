@@ -11,7 +11,7 @@ from fudws_core.images.listing import NO_PATIENT, patient_key
 from fudws_core.images.load import Scan
 from fudws_core.images.silo import scan_silo
 from fudws_core.images.split import read_record
-from fudws_core.images.withdrawals import Withdrawals
+from fudws_core.images.withdrawals import Withdrawals, id_sources
 from fudws_core.policy import SiloHome
 from fudws_core.protocol import Blueprint
 
@@ -40,7 +40,8 @@ def withdraw_images(
         zip(scan.table.ids.tolist(), scan.table.patients.tolist(), strict=True)
     )
     if not dry_run:
-        Withdrawals(images, named.patients).write(home.withdrawals)
+        sources = before.sources | id_sources(scan.description) if keys else before.sources
+        Withdrawals(images, named.patients, sources).write(home.withdrawals)
         scan_silo(home, blueprint)  # drops their pixels from the cache
     return sum(image in images for image in scan.table.ids.tolist())
 

@@ -336,3 +336,12 @@ def archive_with_a_split_of_its_own_kind(write):
     pixels, numbers = noise("a", shape=(12, 8, 8)).astype("u1"), np.arange(12)
     np.savez(write.path("a.npz"), images=pixels, labels=numbers % 2, test_index=numbers[8:])
     return must_tell("test_index")
+
+
+@site
+def malaria_cells_whose_names_begin_with_the_slide(write):
+    def name(i, label):
+        kind = "_original" if i < 4 else ""
+        return f"{label}/C3{i // 4}P{i // 4}thinF{kind}_IMG_14410{i // 2}_cell_{i}.png"
+
+    return reads_as(fill(write, name), patients=3)

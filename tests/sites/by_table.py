@@ -438,3 +438,43 @@ def isic_with_lesions_in_a_second_table(write):
     write.table("GroundTruth.csv", "image,MEL,NV,UNK", truth)
     write.table("Metadata.csv", "image,anatom_site_general,lesion_id", facts)
     return reads_as(("MEL", "NV") * 6, patients=8)
+
+
+@site
+def hyperkvasir_with_findings_and_their_kinds(write):
+    images(write, "images/a{}f.jpg".format)
+    kinds = {"cecum": "landmark", "pylorus": "landmark", "polyp": "lesion", "ulcer": "lesion"}
+    rows = rows_of(lambda i, c: [f"a{i}f", c, kinds[c]], classes=list(kinds))
+    write.table("image-labels.csv", "Video file,Finding,Classification", rows)
+    return must_tell("'Finding', 'Classification'")
+
+
+@site
+def western_text_as_excel_saves_it(write):
+    classes = ("gutartig", "bösartig")
+    rows = rows_of(lambda i, c: [write.image(f"Bilder/Rücken {i}.jpg"), c], classes=classes)
+    write.table("Befunde.csv", "Dateiname,Diagnose", rows, ";", "cp1252")
+    return reads_as(classes * 6)
+
+
+@site
+def unicode_text_as_excel_saves_it(write):
+    rows = rows_of(lambda i, c: [write.image(f"{i}.jpg"), c], classes=("良性", "悪性"))
+    write.table("labels.txt", "file,label", rows, "\t", "utf-16")
+    return reads_as(("良性", "悪性") * 6)
+
+
+@site
+def pacs_disc_with_diagnoses_by_patient_id(write):
+    for i in range(12):
+        write.dicom(f"DICOM/PA{i // 2}/ST0/IM{i % 2}", f"H70{i // 2}")
+    write.table("diagnoses.csv", "PatientID,Diagnosis", rows_of(lambda p, c: [f"H70{p}", c], 6))
+    return reads_as(LABELS, patients=6)
+
+
+@site
+def patient_ids_that_are_also_the_numbers_of_other_files(write):
+    for i in range(1, 7):
+        write.dicom(f"export/{i}.dcm", str((i + 1) // 2))
+    write.table("diagnoses.csv", "PatientID,Diagnosis", [[1, "benign"], [2, "benign"], [3, "cyst"]])
+    return reads_as(["benign"] * 4 + ["cyst"] * 2, patients=3)

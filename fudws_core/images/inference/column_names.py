@@ -16,7 +16,9 @@ SPLIT_HEADERS = vocabulary("split splits partition subset datasplit usage traint
 FILE_WORDS = vocabulary(
     "file filename filepath path image imageid imagename img id name uid photo picture scan fname"
 )
-LABEL_WORDS = DIAGNOSIS_HEADERS | vocabulary("label class malignant malignancy stage severity")
+LABEL_WORDS = DIAGNOSIS_HEADERS | vocabulary(
+    "label class classification subtype histology malignant malignancy stage severity"
+)
 ID_WORDS = vocabulary("id ids no nr num number uid uuid code key name instance identifier index")
 # The widest group first: a patient has cases, and a case has lesions or studies.
 GROUP_WORDS = (

@@ -15,6 +15,7 @@ Names = list[tuple[str, Side | None]]  # each file's name and side
 GAP = re.compile("[-_ ]")
 # x101 is a tile's place.
 LONG_ID = re.compile(r"(?![xy]\d)\D*\d{3,}.*", re.IGNORECASE)
+CODE = re.compile(r"(?![xy]\d)[a-z]+\d+[a-z]+\d[a-z\d]*", re.IGNORECASE)
 FRAME = re.compile(r"(frame|slice)\d", re.IGNORECASE)
 ID_BEFORE_SIDE = re.compile(r"(?P<id>\D*\d+)(?P<side>L|R|OD|OS)\.\w+")
 # An id with one number, a gap, and the rest of the name.
@@ -40,14 +41,17 @@ def file_name_patterns(folders: list[Folder], classes: int, findings: Findings) 
         for image in folder.images
     ]
     found = _id_at_start(names, classes) or _id_in_a_field(names, classes)
-    return found or _id_before_side(names, classes) or _id_after_a_word(names, findings) or ["*"]
+    found = found or _id_before_side(names, classes) or _id_after_a_word(names, findings)
+    return found or _code_at_start(names, classes) or ["*"]
 
 
 def _could_be_patients(ids: Iterable[str], names: Names, classes: int) -> bool:
     """Without a word for it, a number may as well be the class, or start again on each side."""
     placed = set(zip(ids, (side for _, side in names), strict=True))
     count = len({own for own, _ in placed})
-    return max(2 * classes, 3) <= count < len(names) and count == len(placed)
+    # A code such as C100P61 is hardly a class's number, so fewer of them will do.
+    fewest = classes + 1 if all(CODE.fullmatch(own) for own, _ in placed) else 2 * classes
+    return max(fewest, 3) <= count < len(names) and count == len(placed)
 
 
 def _all_matches(form: re.Pattern[str], names: Names) -> list[re.Match[str]]:
@@ -81,6 +85,22 @@ def _id_in_a_field(names: Names, classes: int) -> list[str]:
             parts = ["{patient}" if place == at else "*" for place in range(len(fields))]
             return ["".join(map(str.__add__, parts, [*gaps, ""]))]
     return []
+
+
+def _code_at_start(names: Names, classes: int) -> list[str]:
+    """C100P61ThinF_IMG_cell_3.png, where the rest of the name varies and a few do not fit."""
+    plain = [(name, side) for name, side in names if not name.endswith(".dcm")]
+    for gap in "_- ":
+        coded = [(name, side) for name, side in plain if _is_id(name.partition(gap)[0], name)]
+        ids = [name.partition(gap)[0] for name, _ in coded]
+        repeat = len(set(ids)) <= 0.75 * len(ids)
+        if len(coded) >= 0.8 * len(names) and repeat and _could_be_patients(ids, coded, classes):
+            return [f"{{patient}}{gap}*", "*"]
+    return []
+
+
+def _is_id(start: str, name: str) -> bool:
+    return start != name and bool(CODE.fullmatch(start) or LONG_ID.fullmatch(start))
 
 
 def _id_before_side(names: Names, classes: int) -> list[str]:

@@ -99,6 +99,8 @@ def _read_table(
 ) -> FoundTable | None:
     columns = Columns.below(sheet, _header_line(files, sheet))
     image = _image_column(files, sheet, columns, images, findings)
+    patient_id = _patient_id_column(files, sheet, columns, image)
+    image = patient_id or image
     stem = sheet.file.rpartition("/")[2].rpartition(".")[0]
     is_unreadable = not sheet.rows and not sheet.file.lower().endswith((".txt", *JSON_SUFFIXES))
     if sheet.fault and (image or is_unreadable or stem.lower() in ("labels", "manifest")):
@@ -113,7 +115,7 @@ def _read_table(
     splits, held_out = split_column(rest)
     if len(splits) > 1:
         findings.doubt(sheet, f"the split could be any of the columns {some(splits)}. Set split")
-    by_case = names_cases(files, columns[image], sheet.file)
+    by_case = bool(patient_id) or names_cases(files, columns[image], sheet.file)
     patients = patient_columns(columns.values if group_rank(image) is not None else rest)
     rest = {name: cells for name, cells in rest.items() if name not in splits + patients}
     # Codes that are also the names of folders above other images are classes.
@@ -140,12 +142,25 @@ def _read_table(
         file=sheet.file,
         sheet=sheet.name if len(files.sheets(sheet.file)) > 1 else "",
         image=image,
+        by_patient_id=bool(patient_id),
         label=choices[0] if choices else [],
         patient=patients,
         split=splits[0] if splits else "",
         side="" if splits else side_of(sheet.name) or side_of(stem) or "",
     )
     return FoundTable(table, columns, choices, held_out, groups)
+
+
+def _patient_id_column(files: SiteFiles, sheet: Sheet, columns: Columns, image: str) -> str:
+    """The column that holds the PatientID of DICOM files, unless `image` surely names files."""
+    # The patients 1, 2 and 3 are not the files 1.dcm, 2.dcm and 3.dcm.
+    if image and (group_rank(image) is None or not all(map(str.isdecimal, columns[image]))):
+        return ""
+    for name in [image] if image else columns.values:
+        is_id = group_rank(name) is not None or squeezed(name) == "id"
+        if is_id and any(map(files.with_patient_id, columns[name])):
+            return name
+    return ""
 
 
 def _are_class_folders(cells: list[str], files: SiteFiles, sheet: Sheet) -> bool:

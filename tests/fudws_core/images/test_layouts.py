@@ -173,9 +173,15 @@ def test_faulty_manifest_rows(silo):
 
 
 @pytest.mark.parametrize(
-    "content", [b"file,label\n\xe4.png,cat", "file,label\na.png,cat".encode("utf-16")]
+    "content",
+    [
+        "file,label\na.png,кот".encode("cp1251"),
+        "file,label\na.png,złośliwy".encode("cp1250"),
+        "file,label\na.png,良性".encode("gbk"),
+        "file,label\na.png,cat".encode("utf-16-le"),
+    ],
 )
-def test_a_manifest_must_be_utf_8(silo, content):
+def test_a_table_in_an_unknown_encoding_is_refused(silo, content):
     (fill(silo, "cat/a.png") / "labels.csv").write_bytes(content)
     with pytest.raises(ImageProblems, match="not UTF-8"):
         load(silo)

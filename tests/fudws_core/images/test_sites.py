@@ -53,6 +53,12 @@ def test_training_refuses_what_check_doubts(tmp_path, name):
         load_images(tmp_path / "site", tmp_path / "cache", ["benign", "malignant", "1", "-1"], 4, 0)
 
 
+def test_a_federation_does_not_take_people_for_its_classes(tmp_path):
+    SITES["dicom_folders_named_after_people"](Writer(tmp_path))
+    with pytest.raises(ImageProblems, match="just one patient"):
+        class_names(tmp_path)
+
+
 @pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="needs the public data sets")
 def test_ham10000_is_split_by_lesion():
     found = survey(SHARED_DATA / "ham10000" / "vienna_dias")

@@ -3,8 +3,10 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from sites import Writer
 
 from fudws_core.errors import FudwsError
+from fudws_core.images import ImageProblems, describe
 from fudws_core.images.silo import scan_silo
 from fudws_core.images.withdrawn import withdraw_images, withdrawn_ids
 from fudws_core.policy import Policy, SiloHome
@@ -78,3 +80,19 @@ def test_an_unknown_name_changes_nothing(tmp_path, patients, files):
     assert withdraw_images(home, BLUEPRINT, ["MRN-0"], dry_run=True) == 2
     assert len(load(home).ids) == 30
     assert not len(withdrawn_ids(home))
+
+
+def test_a_patient_does_not_return_under_an_id_from_a_new_source(tmp_path):
+    home = SiloHome.create(tmp_path, Policy(images="images"))
+    write = Writer(home.images)
+    owners = {write.image(f"{'ab'[i % 2]}/patient_{i // 2}/{i}.png"): i // 2 for i in range(12)}
+    withdraw_images(home, BLUEPRINT, ["patient_0"])
+    owners[write.image("a/patient_0/later.png")] = 0
+    assert len(load(home).ids) == 10
+
+    write.table("who.csv", "file,mrn", [[name, f"M{owner}"] for name, owner in owners.items()])
+    with pytest.raises(ImageProblems, match="than when a patient withdrew"):
+        load(home)
+    withdraw_images(home, BLUEPRINT, ["M0"])
+    describe(home.images, home.images / "images.toml")
+    assert len(load(home).ids) == 10
