@@ -19,6 +19,7 @@ from fudws_core.images.withdrawals import Withdrawals
 
 FORMAT = 2  # raise it when decoding or resizing changes
 INDEX = "index.npz"
+LISTING = "listing.npz"
 
 Row = tuple[Any, ...]  # a Content, which begins with the id, and then the stamp
 Places = dict[int, tuple[IO[bytes], int]]  # id -> an open file and an offset in it
@@ -120,7 +121,7 @@ def _pixels_path(folder: Path, rows: list[Row], resize: Resize) -> Path:
 def _delete_others(pixels: Path) -> None:
     """Superseded pixels, and whatever a crash left behind."""
     for path in pixels.parent.iterdir():
-        if path.name not in (pixels.name, INDEX):
+        if path.name not in (pixels.name, INDEX, LISTING):
             path.unlink(missing_ok=True)
 
 

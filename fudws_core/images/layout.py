@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from fudws_core.errors import FudwsError
@@ -11,6 +12,7 @@ from fudws_core.images.description import DESCRIPTION_FILE, Description, read_de
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.patient_classes import doubt_classes_that_are_patients
 from fudws_core.images.inference.site import infer_description
+from fudws_core.images.kept_listing import kept_or_listed
 from fudws_core.images.listing import Listing
 from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
 from fudws_core.images.reading import list_files
@@ -23,11 +25,17 @@ from fudws_core.images.words import side_of, words_of
 SITE_FILES = (".npz", ".csv", ".tsv", *WORKBOOK_SUFFIXES, DESCRIPTION_FILE)
 
 
-def list_source(source: Path, classes: Sequence[str] = ()) -> Listing:
-    """Lists the images without decoding any. Whatever is wrong goes into the listing."""
+def list_source(source: Path, classes: Sequence[str] = (), keep: Path | None = None) -> Listing:
+    """Lists the images without decoding any. Whatever is wrong goes into the listing.
+
+    `keep` is a file that makes it quicker next time.
+    """
     try:
         file = source if source.suffix.lower() == ".toml" else source / DESCRIPTION_FILE
-        listing = _as_described(file) if file.is_file() else _as_inferred(source, classes)
+        if file.is_file():
+            listing = _as_described(file, classes, keep)
+        else:
+            listing = _as_inferred(source, classes, keep)
     except ImageRefused as refused:
         listing = Listing(problems=[refused.at(source)])
     except OSError as error:
@@ -74,7 +82,7 @@ def find_domains(data: str | Path) -> dict[str, Path]:
     return domains
 
 
-def _as_described(file: Path) -> Listing:
+def _as_described(file: Path, classes: Sequence[str], keep: Path | None) -> Listing:
     try:
         description = read_description(file)
     except FudwsError as error:
@@ -84,13 +92,15 @@ def _as_described(file: Path) -> Listing:
     if description.archive:
         listing = list_archive(folder, description)
     else:
-        listing = list_files(SiteFiles.under(folder), description)
+        files = SiteFiles.under(folder)
+        list_anew = partial(list_files, files, description)
+        listing = kept_or_listed(keep, files, classes, description, list_anew)
     listing.described_in = file
     listing.ignored = [name for name in listing.ignored if folder / name != file]
     return listing
 
 
-def _as_inferred(source: Path, classes: Sequence[str]) -> Listing:
+def _as_inferred(source: Path, classes: Sequence[str], keep: Path | None) -> Listing:
     if archive := _archive_in(source):
         return list_archive(archive.parent, Description(archive=archive.name))
     table = source.name if source.is_file() else ""
@@ -99,6 +109,11 @@ def _as_inferred(source: Path, classes: Sequence[str]) -> Listing:
     files = SiteFiles.beside(source) if table else SiteFiles.under(source)
     if len(files.images) == 1 and (only := min(files.images)).lower().endswith(".npz"):
         return list_archive(files.folder, Description(archive=only))
+    list_anew = partial(_infer_and_list, files, classes, table)
+    return list_anew() if table else kept_or_listed(keep, files, classes, None, list_anew)
+
+
+def _infer_and_list(files: SiteFiles, classes: Sequence[str], table: str) -> Listing:
     findings = Findings(frozenset(map(class_key, classes)))
     listing = list_files(files, infer_description(files, findings, table))
     doubt_classes_that_are_patients(listing, findings)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from fudws_core.images.cache import pixel_rule, refresh_cache
+from fudws_core.images.cache import LISTING, pixel_rule, refresh_cache
 from fudws_core.images.description import Description
 from fudws_core.images.layout import list_source
 from fudws_core.images.listing import Resize
@@ -82,12 +82,17 @@ def scan_images(
     withdrawals: Withdrawals = NO_WITHDRAWALS,
 ) -> Scan:
     def scan() -> Scan:
-        listing = list_source(source, classes)
+        kept = cache / "pixels" / LISTING
+        kept.parent.mkdir(mode=0o700, exist_ok=True)
+        # A share must not keep the labels of other silos' patients.
+        listing = list_source(source, classes, None if share else kept)
         listing.problems += withdrawals.doubts_about(listing)
         own = listing.with_own_grey(resize)
         listing = share.of(listing, own.grey) if share else listing
         # Even with problems: removed images must leave, and decoded ones need not wait twice.
         contents, withdrawn, pixels = refresh_cache(cache / "pixels", listing, own, withdrawals)
+        if withdrawn:  # their labels must not stay either
+            kept.unlink(missing_ok=True)
         table = tabulate(listing, contents, classes)
         problems = find_problems(listing, table, classes)
         names = {listing.entries[at].file: content.id for at, content in withdrawn.items()}

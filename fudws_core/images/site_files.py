@@ -17,6 +17,9 @@ from fudws_core.images.sheets import Sheet, read_sheets
 from fudws_core.images.walk import is_note, walk
 from fudws_core.images.words import side_of
 
+# A table gives the folder s50414267 as 50414267.
+LETTER_AND_ID = re.compile(r"[a-z](\d{5,})")
+
 
 @dataclass
 class SiteFiles:
@@ -138,7 +141,8 @@ class SiteFiles:
             parts = _key(parent).split("/")
             above = ("/".join(parts[: end + 1]) for end in range(len(parts)))
             endings = {ending for folder in above for ending in _endings(folder)}
-            for ending in endings | set(map(_without_zeros, parts)):
+            numbers = {found[1] for part in parts if (found := LETTER_AND_ID.fullmatch(part))}
+            for ending in endings | numbers | set(map(_without_zeros, parts)):
                 index[ending] += names
         return dict(index)
 

@@ -345,3 +345,10 @@ def malaria_cells_whose_names_begin_with_the_slide(write):
         return f"{label}/C3{i // 4}P{i // 4}thinF{kind}_IMG_14410{i // 2}_cell_{i}.png"
 
     return reads_as(fill(write, name), patients=3)
+
+
+@site
+def augmented_copies_among_the_originals(write):
+    for start in ("", "flip_", "rot90_"):
+        fill(write, lambda i, c, start=start: f"{c}/{start}lesion{i}.jpg", 6)
+    return must_tell("'flip', 'rot'", "altered copies")

@@ -478,3 +478,19 @@ def patient_ids_that_are_also_the_numbers_of_other_files(write):
         write.dicom(f"export/{i}.dcm", str((i + 1) // 2))
     write.table("diagnoses.csv", "PatientID,Diagnosis", [[1, "benign"], [2, "benign"], [3, "cyst"]])
     return reads_as(["benign"] * 4 + ["cyst"] * 2, patients=3)
+
+
+@site
+def photo_log_with_hospital_numbers(write):
+    images(write, lambda i: f"{TWO[i // 6]}/DSC{i:05}.jpg")
+    rows = [[f"DSC{i:05}", f"RX70{i // 3}"] for i in range(12)]
+    write.workbook("photo log.xlsx", log=["Photo,Hospital Number", *rows])
+    return reads_as(LABELS, patients=4)
+
+
+@site
+def mimic_with_a_label_for_each_study(write):
+    images(write, lambda i: f"files/p10/p1000003{i // 4}/s5041426{i // 2}/a{i}f.jpg")
+    rows = [[f"1000003{study // 2}", f"5041426{study}", study % 2] for study in range(6)]
+    write.table("chexpert.csv", "subject_id,study_id,Pneumonia", rows)
+    return reads_as((0, 1) * 6, patients=3)

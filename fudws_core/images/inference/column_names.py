@@ -34,7 +34,8 @@ OTHER_FACTS = vocabulary(
     "view position projection laterality side eye localization localisation location anatom date "
     "time year note notes comment comments remark remarks fold kfold follow spacing pixel license "
     "licence attribution copyright confirm confidence reader annotator rater magnification x y w h "
-    "xmin xmax ymin ymax bbox slice frame index unnamed checksum md sha alter geschlecht datum"
+    "xmin xmax ymin ymax bbox slice frame index unnamed checksum md sha alter geschlecht datum "
+    "machine vendor operator sonographer photographer"
 )
 
 

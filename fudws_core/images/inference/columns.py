@@ -69,16 +69,19 @@ def possible_groups(columns: Values) -> list[str]:
     found = []
     for name, cells in columns.items():
         distinct = set(cells) - {""}
-        if (
-            is_other_fact(name)
-            or letters_of(name) & LABEL_WORDS
-            or not 2 < len(distinct) < len(cells)
-        ):
+        if letters_of(name) & LABEL_WORDS or not 2 < len(distinct) < len(cells):
             continue
         coded = all(re.fullmatch(r"[^\W\d_]+[-_]?\d{2,}\w*|\d{4,}", cell) for cell in distinct)
-        if coded or ID_WORDS.intersection(words_of(name)[-1:]):
+        signs = coded, bool(ID_WORDS.intersection(words_of(name)[-1:]))
+        # A 'hospital number' is a patient's if there are many, and a hospital's if there are few.
+        if all(signs) and are_small_groups(cells) if is_other_fact(name) else any(signs):
             found.append(name)
     return found
+
+
+def are_small_groups(cells: list[str]) -> bool:
+    """Patients have few images each. Scanners and protocols have many."""
+    return len(set(cells)) >= max(4, len(cells) / 20)
 
 
 def label_choices(columns: Values, classes: Collection[str]) -> list[list[str]]:

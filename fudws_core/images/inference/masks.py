@@ -8,7 +8,7 @@ from fudws_core.images.classes import class_key
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.patterns import matching
 from fudws_core.images.site_files import stem_of
-from fudws_core.images.words import count_of, letters_of, vocabulary, words_of
+from fudws_core.images.words import count_of, letters_of, some, vocabulary, words_of
 
 SURELY_MASKS = vocabulary(
     "mask masks segmentation segmentations gt groundtruth truth annotation annotations overlay "
@@ -22,6 +22,9 @@ IMAGE_WORDS = vocabulary("image images img original orig raw")
 # Whole folder names, without spaces or numbers.
 NOT_DATA = vocabulary(
     "viewer dicomviewer ihepdi icons thumbnails thumbs previews docs figures unlabeled unlabelled"
+)
+AUGMENTED = re.compile(
+    r"(?<![a-z])(aug|augmented|[hv]?flip|flipped|rot|rotated?|mirrored)(?![a-z])"
 )
 ARE_MASKS = "They are masks or annotations of other images."
 ANY_MASK_WORD = re.compile("|".join(sorted(MASKS)), re.IGNORECASE)
@@ -127,3 +130,21 @@ def doubt_companions(images: Collection[str], findings: Findings) -> None:
                 f'They may be masks or copies (add "**/*{ending}" to leave-out), '
                 "or images of their own",
             )
+
+
+def doubt_augmented(images: Collection[str], findings: Findings) -> None:
+    """With no patients or split to keep them together, an image's copies land on both sides."""
+    found = (AUGMENTED.search(name.rpartition("/")[2].lower()) for name in images)
+    words = Counter(match[0] for match in found if match)
+    if words.total() < max(2, len(images) / 10):
+        return
+    question = (
+        f"{count_of(words.total(), 'file')} have {some(words)} in their names. They may be altered "
+        "copies, which would be tested on after their originals have trained (add them to "
+        "leave-out), or images of their own"
+    )
+    # Release 0.1.0 read such files, and its federations must go on.
+    if findings.classes:
+        findings.notes.append(f"{question}.")
+    else:
+        findings.doubt(next(name for name in images if min(words) in name.lower()), question)

@@ -1,5 +1,6 @@
 """One description from what the tables and the folders each say."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
@@ -17,7 +18,11 @@ from fudws_core.images.inference.folders import (
     patterns_for,
     read_folders,
 )
-from fudws_core.images.inference.masks import doubt_companions, leave_out_companions
+from fudws_core.images.inference.masks import (
+    doubt_augmented,
+    doubt_companions,
+    leave_out_companions,
+)
 from fudws_core.images.inference.tables import FoundTable, find_tables
 from fudws_core.images.patterns import matching, read_path
 from fudws_core.images.problems import ImageRefused
@@ -49,8 +54,12 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
     doubt_repeated_images(listed + by_folder, findings if not listed_only else Findings())
     tables = _tables_to_use(found, rows, len(images), findings)
     has_patients = any(table.table.patient for table in tables)
+    paths = _paths(images, labels, by_folder, classes, has_patients, listed_only, findings)
+    has_split = any(table.table.split or table.table.side for table in tables)
+    if not (has_patients or has_split or re.search("{patient}|{split}", "".join(paths))):
+        doubt_augmented([*labels, *(name for f in by_folder for name in f.images)], findings)
     return Description(
-        paths=_paths(images, labels, by_folder, classes, has_patients, listed_only, findings),
+        paths=paths,
         held_out=next((table.held_out for table in tables if table.held_out), []),
         leave_out=[*findings.leave_out],
         unlisted="leave-out" if listed_only else "problem",

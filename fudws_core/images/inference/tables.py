@@ -17,6 +17,7 @@ from fudws_core.images.inference.column_names import (
     squeezed,
 )
 from fudws_core.images.inference.columns import (
+    are_small_groups,
     label_choices,
     patient_columns,
     possible_groups,
@@ -131,7 +132,7 @@ def _read_table(
         patients = [image]
     if not choices:
         findings.tables_without_labels.append(f"{sheet} has no label column that holds classes")
-    if not patients and len(groups) == 1 and _are_small_groups(columns[groups[0]]):
+    if not patients and len(groups) == 1 and are_small_groups(columns[groups[0]]):
         patients = groups
     if folds := [name for name in rest if letters_of(name) & {"fold", "kfold"}]:
         findings.notes.append(
@@ -169,11 +170,6 @@ def _are_class_folders(cells: list[str], files: SiteFiles, sheet: Sheet) -> bool
         (found := files.of_case(cell)) and not found[0].startswith(os.path.dirname(sheet.file))
         for cell in set(cells)
     )
-
-
-def _are_small_groups(cells: list[str]) -> bool:
-    """Patients have few images each. Scanners and protocols have many."""
-    return len(set(cells)) >= max(4, len(cells) / 20)
 
 
 def _header_line(files: SiteFiles, sheet: Sheet) -> int:

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from federations import ROOT
 from PIL import Image
+from sites import Writer
 
-from fudws_core.images import ImageProblems, decode, load_images
+from fudws_core.images import ImageProblems, decode, describe, layout, load_images
 
 SHADES = list(range(30))
 
@@ -171,4 +172,25 @@ def test_killed_at_any_step(silo, cache, step):
     command = [sys.executable, "-c", KILLED_AT_A_SYNC, silo, cache, str(step)]
     assert subprocess.run(command, cwd=ROOT).returncode == -9
     assert same(load(silo, cache), load(silo, cache / "fresh"))
-    assert len(list((cache / "pixels").iterdir())) == 2
+    assert len(list((cache / "pixels").iterdir())) == 3
+
+
+@pytest.mark.parametrize("is_described", [False, True])
+def test_a_site_is_listed_again_only_when_it_changes(silo, cache, monkeypatch, is_described):
+    def write_table(held_out):
+        sides = ["test"] * held_out + ["train"] * (len(SHADES) - held_out)
+        rows = [[f"cat/{shade}.bmp", "cat", shade // 2, sides[shade]] for shade in SHADES]
+        Writer(silo).table("labels.csv", "file,label,patient,split", rows)
+
+    write_table(held_out=4)
+    if is_described:
+        describe(silo, silo / "images.toml", ["cat"])
+    first = load(silo, cache)
+    with monkeypatch.context() as patch:
+        patch.setattr(layout, "list_files", lambda *_: pytest.fail("listed again"))
+        assert same(load(silo, cache), first)
+    write_table(held_out=2)
+    assert load(silo, cache).held_out.sum() == 2
+    (silo / "cat" / "0.bmp").unlink()
+    with pytest.raises(ImageProblems, match="listed, but missing"):
+        load(silo, cache)

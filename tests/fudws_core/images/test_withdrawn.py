@@ -58,6 +58,7 @@ def test_the_state_keeps_neither_pixels_nor_the_id(tmp_path):
     assert pixels in stored()
     withdraw_images(home, BLUEPRINT, ["MRN-0"])
     assert pixels not in stored()
+    assert not (home.pixels / "listing.npz").exists()
     assert b"mrn-0" not in stored().lower()
 
 
