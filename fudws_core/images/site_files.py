@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from fudws_core.images.decode import IMAGE_SUFFIXES, looks_like_image
-from fudws_core.images.listing import stamp_of
+from fudws_core.images.decode import IMAGE_SUFFIXES, looks_like_image, owner_of
+from fudws_core.images.listing import NO_PATIENT, patient_key, stamp_of
 from fudws_core.images.problems import Problem
 from fudws_core.images.sheets import Sheet, read_sheets
 from fudws_core.images.walk import is_note, walk
 from fudws_core.images.words import side_of
+
+# A table gives the folder s50414267 as 50414267.
+LETTER_AND_ID = re.compile(r"[a-z](\d{5,})")
 
 
 @dataclass
@@ -100,6 +103,18 @@ class SiteFiles:
             or list(self.of_patient.get(cell.casefold(), ()))
         )
 
+    def with_patient_id(self, cell: str) -> list[str]:
+        """The DICOM images with this PatientID. The first call reads every header."""
+        return self._images_by_patient_id.get(patient_key(cell), [])
+
+    @cached_property
+    def _images_by_patient_id(self) -> dict[int, list[str]]:
+        index = defaultdict(list)
+        for name, stamp in self.images.items():
+            index[owner_of(self.folder, name, stamp).patient].append(name)
+        index.pop(NO_PATIENT, None)
+        return dict(index)
+
     def _by_ending(self, key: str, index: dict[str, list[str]]) -> list[str]:
         """A table's paths often begin with folders of the machine that wrote it."""
         while key not in index:
@@ -126,7 +141,8 @@ class SiteFiles:
             parts = _key(parent).split("/")
             above = ("/".join(parts[: end + 1]) for end in range(len(parts)))
             endings = {ending for folder in above for ending in _endings(folder)}
-            for ending in endings | set(map(_without_zeros, parts)):
+            numbers = {found[1] for part in parts if (found := LETTER_AND_ID.fullmatch(part))}
+            for ending in endings | numbers | set(map(_without_zeros, parts)):
                 index[ending] += names
         return dict(index)
 

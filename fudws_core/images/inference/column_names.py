@@ -16,7 +16,9 @@ SPLIT_HEADERS = vocabulary("split splits partition subset datasplit usage traint
 FILE_WORDS = vocabulary(
     "file filename filepath path image imageid imagename img id name uid photo picture scan fname"
 )
-LABEL_WORDS = DIAGNOSIS_HEADERS | vocabulary("label class malignant malignancy stage severity")
+LABEL_WORDS = DIAGNOSIS_HEADERS | vocabulary(
+    "label class classification subtype histology malignant malignancy stage severity"
+)
 ID_WORDS = vocabulary("id ids no nr num number uid uuid code key name instance identifier index")
 # The widest group first: a patient has cases, and a case has lesions or studies.
 GROUP_WORDS = (
@@ -32,7 +34,8 @@ OTHER_FACTS = vocabulary(
     "view position projection laterality side eye localization localisation location anatom date "
     "time year note notes comment comments remark remarks fold kfold follow spacing pixel license "
     "licence attribution copyright confirm confidence reader annotator rater magnification x y w h "
-    "xmin xmax ymin ymax bbox slice frame index unnamed checksum md sha alter geschlecht datum"
+    "xmin xmax ymin ymax bbox slice frame index unnamed checksum md sha alter geschlecht datum "
+    "machine vendor operator sonographer photographer"
 )
 
 

@@ -17,6 +17,7 @@ from fudws_core.images.inference.column_names import (
     squeezed,
 )
 from fudws_core.images.inference.columns import (
+    are_small_groups,
     label_choices,
     patient_columns,
     possible_groups,
@@ -99,6 +100,8 @@ def _read_table(
 ) -> FoundTable | None:
     columns = Columns.below(sheet, _header_line(files, sheet))
     image = _image_column(files, sheet, columns, images, findings)
+    patient_id = _patient_id_column(files, sheet, columns, image)
+    image = patient_id or image
     stem = sheet.file.rpartition("/")[2].rpartition(".")[0]
     is_unreadable = not sheet.rows and not sheet.file.lower().endswith((".txt", *JSON_SUFFIXES))
     if sheet.fault and (image or is_unreadable or stem.lower() in ("labels", "manifest")):
@@ -113,7 +116,7 @@ def _read_table(
     splits, held_out = split_column(rest)
     if len(splits) > 1:
         findings.doubt(sheet, f"the split could be any of the columns {some(splits)}. Set split")
-    by_case = names_cases(files, columns[image], sheet.file)
+    by_case = bool(patient_id) or names_cases(files, columns[image], sheet.file)
     patients = patient_columns(columns.values if group_rank(image) is not None else rest)
     rest = {name: cells for name, cells in rest.items() if name not in splits + patients}
     # Codes that are also the names of folders above other images are classes.
@@ -129,7 +132,7 @@ def _read_table(
         patients = [image]
     if not choices:
         findings.tables_without_labels.append(f"{sheet} has no label column that holds classes")
-    if not patients and len(groups) == 1 and _are_small_groups(columns[groups[0]]):
+    if not patients and len(groups) == 1 and are_small_groups(columns[groups[0]]):
         patients = groups
     if folds := [name for name in rest if letters_of(name) & {"fold", "kfold"}]:
         findings.notes.append(
@@ -140,6 +143,7 @@ def _read_table(
         file=sheet.file,
         sheet=sheet.name if len(files.sheets(sheet.file)) > 1 else "",
         image=image,
+        by_patient_id=bool(patient_id),
         label=choices[0] if choices else [],
         patient=patients,
         split=splits[0] if splits else "",
@@ -148,17 +152,24 @@ def _read_table(
     return FoundTable(table, columns, choices, held_out, groups)
 
 
+def _patient_id_column(files: SiteFiles, sheet: Sheet, columns: Columns, image: str) -> str:
+    """The column that holds the PatientID of DICOM files, unless `image` surely names files."""
+    # The patients 1, 2 and 3 are not the files 1.dcm, 2.dcm and 3.dcm.
+    if image and (group_rank(image) is None or not all(map(str.isdecimal, columns[image]))):
+        return ""
+    for name in [image] if image else columns.values:
+        is_id = group_rank(name) is not None or squeezed(name) == "id"
+        if is_id and any(map(files.with_patient_id, columns[name])):
+            return name
+    return ""
+
+
 def _are_class_folders(cells: list[str], files: SiteFiles, sheet: Sheet) -> bool:
     """As in a flat validation folder, whose table names the training side's folders."""
     return "/" in sheet.file and all(
         (found := files.of_case(cell)) and not found[0].startswith(os.path.dirname(sheet.file))
         for cell in set(cells)
     )
-
-
-def _are_small_groups(cells: list[str]) -> bool:
-    """Patients have few images each. Scanners and protocols have many."""
-    return len(set(cells)) >= max(4, len(cells) / 20)
 
 
 def _header_line(files: SiteFiles, sheet: Sheet) -> int:
