@@ -5,18 +5,25 @@ import numpy as np
 from client_app.parcels import parcel_files
 from client_app.solo_record import usable_solo_model
 from client_app.state import Refused
-from client_app.trained import archive_file, count_gone, read_ids, set_archived, shaping_ids
+from client_app.trained import (
+    archive_file,
+    count_gone,
+    erasable_ids,
+    read_ids,
+    set_archived,
+    shaping_ids,
+)
 from fudws_core.images import ImageProblems
 from fudws_core.images.load import Scan
 from fudws_core.images.silo import images_in_common, recorded_ids
-from fudws_core.images.withdrawn import withdrawn_ids
 from fudws_core.policy import SiloHome
 from fudws_core.protocol import Instruction, Inventory
 
 
-def take_inventory(home: SiloHome, task: Instruction, scan: Scan) -> Inventory:
+def take_inventory(home: SiloHome, task: Instruction, scan: Scan, tidy: bool = True) -> Inventory:
+    """`tidy` also deletes a solo model that learned from an image which has gone."""
     present, archived = scan.table.ids, read_ids(archive_file(home))
-    withdrawn = np.union1d(withdrawn_ids(home), np.fromiter(scan.withdrawn.values(), np.uint64))
+    withdrawn = np.union1d(erasable_ids(home), np.fromiter(scan.withdrawn.values(), np.uint64))
     # An image that comes back and goes again needs a new declaration. A leaver's can have none.
     void = np.concatenate([present, withdrawn, *map(recorded_ids, task.simulated_leavers.values())])
     if len(archived) and np.isin(archived, void).any():
@@ -32,7 +39,7 @@ def take_inventory(home: SiloHome, task: Instruction, scan: Scan) -> Inventory:
             if removed and np.isin(withdrawn, shaping_ids(home, lineage)).any()
         ],
         models=sorted(parcel_files(home)),
-        solo=usable_solo_model(home, present, scan.table.labels, scan.pixel_rule),
+        solo=usable_solo_model(home, present, scan.table.labels, scan.pixel_rule, tidy),
     )
 
 

@@ -51,6 +51,8 @@ class Workbench:
     def recipe(self) -> Recipe:
         blueprint = self.task.blueprint
         model = shared_model(blueprint.model_dump_json(), self.images.device)
+        # A job that failed half-way has left gradients, perhaps of a model that a leaver shaped.
+        model.zero_grad()
         return Recipe(self.task.settings, blueprint, model)
 
     def received(self, role: str) -> Weights:

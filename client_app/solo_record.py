@@ -23,9 +23,9 @@ def solo_file(home: SiloHome) -> Path:
 
 
 def usable_solo_model(
-    home: SiloHome, ids: np.ndarray, labels: np.ndarray, pixel_rule: str
+    home: SiloHome, ids: np.ndarray, labels: np.ndarray, pixel_rule: str, tidy: bool = True
 ) -> SoloModel | None:
-    """Given the silo's images. One that learned from an image which has gone is deleted."""
+    """Given the silo's images. `tidy` deletes one that learned from an image which has gone."""
     if not solo_file(home).exists():
         return None
     try:
@@ -34,11 +34,11 @@ def usable_solo_model(
             learned = samples(file.get_tensor(IDS), file.get_tensor(LABELS))
             reads_alike = file.metadata()["pixel_rule"] == pixel_rule
     except (SafetensorError, ValueError, KeyError):
-        delete(solo_file(home))
-        return None
+        learned = None
     present = samples(ids, labels)
-    if not learned <= present:
-        delete(solo_file(home))
+    if learned is None or not learned <= present:
+        if tidy:
+            delete(solo_file(home))
         return None
     return about if reads_alike and len(present) <= MOST_GROWTH * len(learned) else None
 

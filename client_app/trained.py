@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fudws_core.files import write_atomically
+from fudws_core.images.withdrawn import withdrawn_ids
 from fudws_core.policy import SiloHome
 
 
@@ -66,6 +67,16 @@ def ever_shaping_ids(home: SiloHome) -> np.ndarray:
 def archive_file(home: SiloHome) -> Path:
     """Images that are gone, and that the silo has said may stay in the model."""
     return home.state / "trained" / "archived"
+
+
+def unattributed_file(home: SiloHome) -> Path:
+    """Images that were gone already when a patient withdrew, and so may be that patient's."""
+    return home.state / "trained" / "unattributed"
+
+
+def erasable_ids(home: SiloHome) -> np.ndarray:
+    """Those that no model may keep, whatever the silo has said of its archive."""
+    return np.union1d(withdrawn_ids(home), read_ids(unattributed_file(home)))
 
 
 def set_archived(home: SiloHome, ids: np.ndarray) -> None:

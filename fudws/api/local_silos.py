@@ -10,13 +10,14 @@ from fudws_core.protocol import Inventory
 from server_app.rounds.instructions import instruction_for
 from server_app.workspace import Busy, Workspace, events
 from server_app.workspace.classes import codes_at
-from server_app.workspace.inventories import changed_counts, record_inventory
+from server_app.workspace.inventories import asks_for_erasure, changed_counts, record_inventory
+from server_app.workspace.requests import request_for_images
 
 
 def inventory_of(
     workspace: Workspace, silo: str, patience: float, strict: bool
 ) -> Inventory | None:
-    """`strict` refuses a silo that holds a leaver's images."""
+    """`strict` is for the writer. It refuses a silo that holds a leaver's images."""
     from client_app.inventory import refuse_leavers_images, take_inventory
     from fudws_core.images.silo import scan_silo
 
@@ -31,7 +32,7 @@ def inventory_of(
                 refuse_leavers_images(task, scan)
         except Refused as refused:
             raise FudwsError(f"Silo '{silo}' holds images that a leaver had:\n{refused}") from None
-        return take_inventory(home, task, scan)
+        return take_inventory(home, task, scan, tidy=strict)
 
 
 def simulated_silos(workspace: Workspace) -> list[str]:
@@ -45,6 +46,10 @@ def recount(workspace: Workspace) -> Workspace:
             if inventory := inventory_of(workspace, silo, patience=0, strict=False):
                 for change in changed_counts(workspace.history, silo, inventory):
                     workspace.history.count_gone(change)
+                if asks_for_erasure(workspace.history, silo, inventory) and (
+                    request := request_for_images(workspace)
+                ):
+                    workspace.history.requests[request.id] = request
                 workspace.newer_solo_models[silo] = inventory.solo
                 if inventory.classes is not None:
                     workspace.newer_holdings[silo] = codes_at(workspace, inventory.classes)

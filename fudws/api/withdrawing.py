@@ -8,10 +8,11 @@ import numpy as np
 
 from client_app.solo_record import delete_own_results
 from client_app.state import SiloState
-from client_app.trained import ever_shaping_ids
+from client_app.trained import add_ids, erasable_ids, ever_shaping_ids, unattributed_file
 from fudws.api.errors import our_errors
 from fudws_core.errors import FudwsError
 from fudws_core.images import withdrawn
+from fudws_core.images.silo import scan_silo
 from fudws_core.policy import SiloHome
 
 
@@ -19,8 +20,11 @@ from fudws_core.policy import SiloHome
 class Withdrawal:
     # That this call withdrew.
     images: int
-    # Of those, how many a model has learned from.
-    in_the_model: int
+    # Of those, how many a model has learned from. None if the silo has no record of any training.
+    in_the_model: int | None
+    # Images that models learned from and that had left the folder before. They may be a withdrawn
+    # patient's, so they are erased too, even if they were archived.
+    gone_before: int
 
 
 @our_errors()
@@ -43,11 +47,15 @@ def withdraw_images(
     patients = [patients] if isinstance(patients, str) else patients
     files = [files] if isinstance(files, str | Path) else files
     with state.locked():
-        earlier = withdrawn.withdrawn_ids(home)
+        earlier, shaping = erasable_ids(home), ever_shaping_ids(home)
+        accounted_for = np.union1d(scan_silo(home, blueprint).table.ids, earlier)
+        gone = np.setdiff1d(shaping, accounted_for) if patients else shaping[:0]
         count = withdrawn.withdraw_images(home, blueprint, patients, files, dry_run)
-        if count and not dry_run:
+        if (count or len(gone)) and not dry_run:
+            add_ids(unattributed_file(home), gone)
             delete_own_results(home)
             state.log("withdrawal of images", images=count)
-        shaping = ever_shaping_ids(home)
         fresh = np.setdiff1d(withdrawn.withdrawn_ids(home), earlier)
-    return Withdrawal(count, int(np.isin(fresh, shaping).sum()))
+    return Withdrawal(
+        count, int(np.isin(fresh, shaping).sum()) if len(shaping) else None, len(gone)
+    )

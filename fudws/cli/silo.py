@@ -61,9 +61,8 @@ def archive(
     import numpy as np
 
     from client_app.state import SiloState
-    from client_app.trained import ever_shaping_ids, set_archived
+    from client_app.trained import erasable_ids, ever_shaping_ids, set_archived
     from fudws_core.images.silo import scan_silo
-    from fudws_core.images.withdrawn import withdrawn_ids
     from fudws_core.policy import SiloHome
 
     state = SiloState(home := SiloHome(folder))
@@ -71,7 +70,7 @@ def archive(
         raise FudwsError(f"The silo in {folder} has withdrawn or never trained. Check --silo.")
     with state.locked():
         gone = np.setdiff1d(ever_shaping_ids(home), scan_silo(home, blueprint).table.ids)
-        gone = np.setdiff1d(gone, withdrawn_ids(home))
+        gone = np.setdiff1d(gone, erasable_ids(home))
     if not undo and len(gone) and sys.stdin.isatty() and not yes:
         typer.confirm(
             f"{len(gone):,} images are gone. May every one stay in the model?", abort=True

@@ -49,12 +49,6 @@ def show_status(status: Status) -> None:
         for standby in status.standbys
     ]
     say(f"Standbys: {', '.join(covered) or 'none'}")
-    if lacking := status.without_solo_model:
-        say(
-            f"No solo model is ready at {', '.join(lacking)}, so an erasure would wait for that. "
-            "`fudws prepare WORKSPACE --solo-only` trains them now.",
-            "yellow",
-        )
 
 
 def show_leftovers(status: Status) -> None:
@@ -66,6 +60,12 @@ def show_leftovers(status: Status) -> None:
         )
     for silo, count in status.archived_images.items():
         say(f"Silo {silo} has archived {count} images. They remain in the model.", "dim")
+    if lacking := status.without_solo_model:
+        say(
+            f"No solo model is ready at {', '.join(lacking)}, so the next erasure would wait for "
+            "that. `fudws prepare WORKSPACE --solo-only` trains them now.",
+            "yellow",
+        )
     if outstanding := status.outstanding_deletions:
         say(f"Deletion of old models is outstanding at: {', '.join(outstanding)}", "yellow")
 
@@ -90,6 +90,15 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
                 f"{look.before.auc:.3f} before, {look.after.auc:.3f} after "
                 f"(90% interval {low:.3f} to {high:.3f})."
             )
+    model = history.models[erasure.model]
+    if absent := sorted(
+        history.models[erasure.before].silos.intersection(history.remaining) - model.silos
+    ):
+        say(
+            f"The new model has learned nothing from {', '.join(absent)}, which did not answer. "
+            "Once they are back, `fudws forget WORKSPACE --method solo` builds it again with them.",
+            "bold yellow",
+        )
     if erasure.classes:
         say(f"Classes that remain: {', '.join(workspace.blueprint.classes)}")
     if erasure.removed_images:
@@ -97,7 +106,7 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
     names = ", ".join(dict.fromkeys(name for notice in erasure.notices for name in notice.names))
     if not names:
         if not erasure.removed_images:
-            say("The model was trained again, but no silo reported a removed image.", "bold yellow")
+            say("The model was built again, but no silo reported a removed image.", "bold yellow")
         else:
             say(f"Method {erasure.method}, verdict exact: the model was built without them.")
         return
@@ -113,4 +122,5 @@ def show_erasures_since(workspace: Workspace, number: int) -> None:
     for at, erasure in workspace.history.erasures.items():
         if at >= number:
             show_erasure(workspace, erasure)
-            show_leftovers(read_status(workspace))
+    if workspace.history.last_erasure >= max(1, number):
+        show_leftovers(read_status(workspace))

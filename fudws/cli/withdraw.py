@@ -41,7 +41,19 @@ def withdraw_some(folder: Path, patients: list[str], files: list[Path], ask: boo
         f"Withdrew {done.images:,} images. No task will use them again, nor copies of them, nor a "
         "withdrawn patient's later images. Your own files are untouched."
     )
-    if done.in_the_model:
+    if done.gone_before:
+        say(
+            f"{done.gone_before:,} images had left this silo's folder earlier. It no longer knows "
+            "whose they were, so they will be erased too, even if they were archived."
+        )
+    if done.in_the_model is None:
+        say(
+            "This silo has no record of training any model. If it did train one, and has lost "
+            "state/trained, the coordinator will NOT hear of these images: ask the operator to run "
+            "`fudws forget WORKSPACE --method solo`.",
+            "yellow",
+        )
+    elif done.in_the_model or done.gone_before:
         say(
             "The model has NOT forgotten them yet. At its next contact the coordinator learns how "
             "many the model holds, and nothing about whose they are. The operator then "
@@ -51,7 +63,7 @@ def withdraw_some(folder: Path, patients: list[str], files: list[Path], ask: boo
     elif done.images:
         say("No model has learned from them, so there is nothing to erase.")
     else:
-        say("They were withdrawn earlier. The operator's report says whether they are forgotten.")
+        say("None was left to withdraw. The operator's report shows what has been forgotten.")
 
 
 def withdraw_all(folder: Path, ask: bool) -> None:

@@ -27,7 +27,7 @@ CHANNELS = (1, 3, 4)
 PASS_BYTES, READ_BYTES = 2**27, 2**22
 
 
-class Part(NamedTuple):
+class ArchivePart(NamedTuple):
     """One array of images with its labels. MedMNIST has one for each side."""
 
     images: str
@@ -58,16 +58,16 @@ def list_archive(folder: Path, description: Description) -> Listing:
     )
 
 
-def _parts(path: Path) -> list[Part]:
+def _parts(path: Path) -> list[ArchivePart]:
     with zipfile.ZipFile(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
     by_side = [
-        Part(name, labels, side_of(name))
+        ArchivePart(name, labels, side_of(name))
         for name in names
         if side_of(name)
         and (labels := re.sub("^x_", "y_", name.replace("images", "labels"))) != name
     ]
-    parts = by_side if by_side and "images" not in names else [Part("images", "labels")]
+    parts = by_side if by_side and "images" not in names else [ArchivePart("images", "labels")]
     for name in (name for part in parts for name in (part.images, part.labels)):
         if name not in names:
             raise ImageRefused(
@@ -81,7 +81,9 @@ def _parts(path: Path) -> list[Part]:
     return parts
 
 
-def _list_part(path: Path, part: Part, npz: NpzFile, stamp: int, start: int) -> list[ListedImage]:
+def _list_part(
+    path: Path, part: ArchivePart, npz: NpzFile, stamp: int, start: int
+) -> list[ListedImage]:
     with _open_images(path, part.images) as (_, shape, dtype, _):
         _check_images(shape, dtype)
     labels = _labels(npz[part.labels], npz.get("classes"), shape[0])
@@ -98,7 +100,7 @@ def _list_part(path: Path, part: Part, npz: NpzFile, stamp: int, start: int) -> 
     ]
 
 
-def _patients(npz: NpzFile, part: Part, count: int) -> np.ndarray:
+def _patients(npz: NpzFile, part: ArchivePart, count: int) -> np.ndarray:
     """`patients`, or an array such as `patient_ids` or `train_subject_id`."""
     prefix = part.labels.removesuffix("labels")
     for name in sorted(npz, key=lambda name: name != "patients"):

@@ -22,7 +22,7 @@ Texts = Annotated[
 ]
 
 
-class Table(Options):
+class LabelTable(Options):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     file: str = setting(..., "A CSV, TSV or Excel table.")
@@ -68,7 +68,7 @@ class Description(Options):
         'The values shown as black and white in images of over 8 bits, as in "0..4095". '
         '"auto" follows the federation.',
     )
-    tables: list[Table] = setting([], "")
+    tables: list[LabelTable] = setting([], "")
 
     @field_validator("paths", "leave_out")
     @classmethod
@@ -83,7 +83,7 @@ def read_description(path: Path) -> Description:
     if isinstance(tables := values.get("tables"), list):
         # One by one, so that a misspelt key is compared with a table's keys.
         values["tables"] = [
-            Table.parse(table, f"[[tables]] of {path}") if isinstance(table, dict) else table
+            LabelTable.parse(table, f"[[tables]] of {path}") if isinstance(table, dict) else table
             for table in tables
         ]
     return Description.parse(values, path)

@@ -95,6 +95,8 @@ def scan_images(
             kept.unlink(missing_ok=True)
         table = tabulate(listing, contents, classes)
         problems = find_problems(listing, table, classes)
+        if not table.files and not problems:
+            problems = [Kind.NO_IMAGES.at(source, "all that are here have been withdrawn")]
         names = {listing.entries[at].file: content.id for at, content in withdrawn.items()}
         rule, left_out = pixel_rule(own), listing.left_out.total()
         folder, description = listing.folder, listing.description

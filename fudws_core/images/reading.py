@@ -7,16 +7,16 @@ from dataclasses import replace
 
 from fudws_core.images.classes import class_key
 from fudws_core.images.decode import file_decoder
-from fudws_core.images.description import Description, Table
+from fudws_core.images.description import Description, LabelTable
 from fudws_core.images.listing import ListedImage, Listing, patient_key
 from fudws_core.images.patterns import compile_pattern, matching, read_path
 from fudws_core.images.problems import ImageRefused, Kind, Problem, printable
-from fudws_core.images.rows import Row, read_rows
+from fudws_core.images.rows import TableRow, read_rows
 from fudws_core.images.site_files import SiteFiles
 from fudws_core.images.words import count_of, side_of, some
 
 # For each image, the rows that name it.
-Rows = dict[str, list[Row]]
+Rows = dict[str, list[TableRow]]
 
 
 def list_files(files: SiteFiles, description: Description) -> Listing:
@@ -47,7 +47,7 @@ def _file_problems(files: SiteFiles, description: Description) -> list[Problem]:
 
 
 def _add_rows(
-    rows: Rows, files: SiteFiles, table: Table, left_out: Collection[str], listing: Listing
+    rows: Rows, files: SiteFiles, table: LabelTable, left_out: Collection[str], listing: Listing
 ) -> None:
     for row in read_rows(files, table, left_out):
         if row.fault:
@@ -92,7 +92,7 @@ def _add_entries(listing: Listing, files: SiteFiles, names: list[str], rows: Row
     _settle_sides(listing, sides)
 
 
-def _agreed(rows: list[Row], what: str, kind: Kind) -> str:
+def _agreed(rows: list[TableRow], what: str, kind: Kind) -> str:
     if len(rows) < 2:
         return getattr(rows[0], what) if rows else ""
     said = {class_key(value): (value, row) for row in rows if (value := getattr(row, what))}
@@ -102,14 +102,14 @@ def _agreed(rows: list[Row], what: str, kind: Kind) -> str:
     return next((value for value, _ in said.values()), "")
 
 
-def _split_of(rows: list[Row], description: Description) -> str:
+def _split_of(rows: list[TableRow], description: Description) -> str:
     splits = [row.split for row in rows if row.split]
     if len(splits) > 1 and len({_is_held_out(split, description) for split in splits}) > 1:
         raise ImageRefused(Kind.BOTH_SIDES, f"it is also {rows[0].place}")
     return splits[0] if splits else ""
 
 
-def _reason_to_leave_out(label: str, rows: list[Row], description: Description) -> str:
+def _reason_to_leave_out(label: str, rows: list[TableRow], description: Description) -> str:
     if not label and not any(row.has_label_column for row in rows):
         return "as nothing lists them" if description.unlisted == "leave-out" else ""
     for pattern in description.leave_out_labels:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from fudws_core.images.description import Table
+from fudws_core.images.description import LabelTable
 from fudws_core.images.problems import ImageRefused, Kind
 from fudws_core.images.sheets import NOT_UTF_8, Columns, Sheet
 from fudws_core.images.site_files import SiteFiles
@@ -15,7 +15,7 @@ NO_VALUE = {"na", "n/a", "nan", "inf", "null", "?"}
 SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     place: str  # for a message
     cell: str
     images: list[str]
@@ -26,7 +26,7 @@ class Row(NamedTuple):
     fault: ImageRefused | None
 
 
-def read_rows(files: SiteFiles, table: Table, left_out: Collection[str]) -> Iterator[Row]:
+def read_rows(files: SiteFiles, table: LabelTable, left_out: Collection[str]) -> Iterator[TableRow]:
     """Without the rows of images that are left out."""
     sheet = _sheet(files, table)
     columns = Columns.with_column(sheet, table.image)
@@ -61,7 +61,7 @@ def read_rows(files: SiteFiles, table: Table, left_out: Collection[str]) -> Iter
         if patient and not by_case:
             files.of_patient.setdefault(patient.casefold(), {}).update(dict.fromkeys(images))
         place = f"{cell} ({sheet}, line {line})".strip()
-        yield Row(place, cell, images, label, patient, split, bool(table.label), fault)
+        yield TableRow(place, cell, images, label, patient, split, bool(table.label), fault)
 
 
 def names_cases(files: SiteFiles, cells: list[str], table: str) -> bool:
@@ -95,7 +95,7 @@ def _has_value(cell: str) -> bool:
     return bool(cell) and cell.lower() not in NO_VALUE and cell.lower() not in SPREADSHEET_ERRORS
 
 
-def _sheet(files: SiteFiles, table: Table) -> Sheet:
+def _sheet(files: SiteFiles, table: LabelTable) -> Sheet:
     sheets = files.sheets(table.file.replace("\\", "/"))
     for sheet in sheets:
         if sheet.fault:

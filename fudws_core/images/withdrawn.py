@@ -39,11 +39,17 @@ def withdraw_images(
     images = named.image_ids(
         zip(scan.table.ids.tolist(), scan.table.patients.tolist(), strict=True)
     )
+    count = sum(image in images for image in scan.table.ids.tolist())
+    if count and count == len(scan.table.ids):
+        raise FudwsError(
+            "That is every image of this silo, so nothing was withdrawn. To leave the federation, "
+            "run `fudws withdraw` without --patient and --image."
+        )
     if not dry_run:
         sources = before.sources | id_sources(scan.description) if keys else before.sources
         Withdrawals(images, named.patients, sources).write(home.withdrawals)
         scan_silo(home, blueprint)  # drops their pixels from the cache
-    return sum(image in images for image in scan.table.ids.tolist())
+    return count
 
 
 def _patient_keys(

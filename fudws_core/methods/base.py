@@ -52,7 +52,8 @@ class Federation(Protocol):
     """The federation as a method's server step sees it.
 
     After a crash the step runs again, and finished calls are answered from the ledger. It must
-    therefore make the same calls in the same order. Only its last three models keep their weights.
+    therefore make the same calls in the same order. Only its last three models keep their weights,
+    and the last two from `fit_head`.
     """
 
     settings: Settings

@@ -29,6 +29,8 @@ def server(federation: Federation) -> Outcome:
             f"Training may still improve the new model, so it gets {length.rounds} short rounds."
         )
         before, fit = fit, federation.fit_head(recover(federation, fit.model, length))
+        if fit.accuracy < before.accuracy - WORTHWHILE_POINTS:
+            return Outcome(before.model)
         if not was_worthwhile(before, fit):
             break
         length = replace(length, epochs=2 * length.epochs)

@@ -84,7 +84,7 @@ def commit(workspace: Workspace, plan: Plan, attempt: int, outcome: Outcome) -> 
         text = CLASSES_UNKNOWN.format(", ".join(silent))
         workspace.record(events.Note(track=events.MAIN, text=text))
     still_in = {*plan.silos, *history.removed_from(model)}
-    removed = {s: n for s, n in history.removed_from(history.current).items() if s not in still_in}
+    removed = {s: n for s, n in history.removed_from_any.items() if s not in still_in}
     workspace.record(
         events.Erased(
             attempt=attempt,

@@ -32,7 +32,7 @@ TIMED_ROUNDS = 9
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     rounds: int
     # At each silo: training, in ordinary rounds, and traffic both ways, in whole models.
     training: float
@@ -54,7 +54,7 @@ def latest_parts(workspace: Workspace) -> tuple[dict[str, events.Part], float]:
     return parts, median(gaps) if len(gaps) > 2 else sum(part.seconds for part in parts.values())
 
 
-def estimate(workspace: Workspace, silos: Sequence[str], work: Work) -> events.Cost:
+def estimate(workspace: Workspace, silos: Sequence[str], work: Workload) -> events.Cost:
     parts, round_seconds = latest_parts(workspace)
     own = {silo: parts[silo] for silo in silos if silo in parts}
     lengths = {silo: work.training + work.solo_rounds.get(silo, 0) for silo in own}
@@ -88,16 +88,16 @@ def cost_of_rounds(
     if not rounds:
         return events.Cost(rounds=0, silo_seconds=0, traffic_bytes=0, wait_seconds=0)
     if workspace.history.has_frozen_backbone:
-        return estimate(workspace, silos, Work(1, 0, 0, FROZEN_HEAD_EXCHANGES))
+        return estimate(workspace, silos, Workload(1, 0, 0, FROZEN_HEAD_EXCHANGES))
     models = rounds if settings.half_traffic else 2 * rounds
-    return estimate(workspace, silos, Work(rounds, rounds, models))
+    return estimate(workspace, silos, Workload(rounds, rounds, models))
 
 
 def cost_of_surgery(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
     """Of a first cut that passes. Its rounds are short, and carry whole models."""
     rounds = short_rounds(recovery_epochs(settings, workspace.blueprint.pretrained)[0])
     training = rounds / ROUNDS_AN_EPOCH / settings.local_epochs
-    return estimate(workspace, silos, Work(rounds, training, 2 * rounds))
+    return estimate(workspace, silos, Workload(rounds, training, 2 * rounds))
 
 
 def cost_of_merge(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
@@ -109,7 +109,7 @@ def cost_of_merge(workspace: Workspace, settings: Settings, silos: Sequence[str]
     is_easy = pretrained and accuracy >= GENERALISES
     short, epochs = (0, 0) if is_easy else (recovery.rounds, recovery.epochs)
     heads = 2 if pretrained and short else 1
-    work = Work(
+    work = Workload(
         rounds=short + 1 + heads,
         training=(epochs + heads * FORWARD_PASS) / settings.local_epochs,
         models=2 * PATCH * (short + 1),

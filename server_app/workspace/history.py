@@ -198,7 +198,7 @@ class History:
     @property
     def lineages(self) -> list[int]:
         """Of every stored model."""
-        return sorted({models[-1].lineage for models in self.tracks.values()} - {0})
+        return sorted({model.lineage for model in self.stored_models} - {0})
 
     def removed_from(self, model: ModelVersion, archived: bool = False) -> dict[str, int]:
         """Silo -> images that it no longer has and that this model learned from."""
@@ -207,13 +207,24 @@ class History:
         return {silo: n for silo, n in found.items() if n and silo not in self.erased_silos}
 
     @property
+    def removed_from_any(self) -> dict[str, int]:
+        """Silo -> the most such images that any stored model holds."""
+        counts = (pair for model in self.stored_models for pair in self.removed_from(model).items())
+        return dict(sorted(counts))
+
+    @property
+    def stored_models(self) -> list[ModelVersion]:
+        stored = [self.origin]
+        for track, models in self.tracks.items():
+            stored += models[-(2 if track == MAIN else 1 if track.startswith(STANDBY) else 3) :]
+        # An attempt may go back to the head that it agreed on before its latest recovery.
+        heads = [e.number for e in self.attempt_steps if getattr(e.event, "head_exchanges", 0)]
+        return stored + [self.models[number] for number in heads[-2:]]
+
+    @property
     def kept_hashes(self) -> set[str]:
         """Every other model file is to be deleted."""
-        kept = {self.origin.hash}
-        for track, models in self.tracks.items():
-            count = 2 if track == MAIN else 1 if track.startswith(STANDBY) else 3
-            kept.update(model.hash for model in models[-count:])
-        return kept
+        return {model.hash for model in self.stored_models}
 
     @property
     def last_erasure(self) -> int:

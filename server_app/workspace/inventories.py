@@ -20,13 +20,18 @@ def changed_counts(history: History, silo: str, inventory: Inventory) -> list[ev
     return changes
 
 
+def asks_for_erasure(history: History, silo: str, inventory: Inventory) -> bool:
+    """Whether a stored model, be it only a standby, holds a patient who has withdrawn."""
+    return any(
+        model.lineage in inventory.withdrawn_from and silo in history.removed_from(model)
+        for model in history.stored_models
+    )
+
+
 def record_inventory(workspace: Workspace, silo: str, inventory: Inventory) -> None:
     for change in changed_counts(workspace.history, silo, inventory):
         workspace.record(change)
-    history = workspace.history
-    if history.current.lineage in inventory.withdrawn_from and silo in history.removed_from(
-        history.current
-    ):
+    if asks_for_erasure(workspace.history, silo, inventory):
         note_withdrawn_images(workspace)
     if inventory.classes is not None:
         note_classes(workspace, silo, inventory.classes)

@@ -46,7 +46,7 @@ class Plan(Record):
     explanation: str
     # None for a method whose length is not known beforehand.
     cost: events.Cost | None
-    # Silo -> images that it has removed and that the current model holds.
+    # Silo -> images that it has removed and that a stored model holds.
     removed_images: dict[str, int]
     classes_leaving: list[str]
     # The ledger's number for the result, if that takes no round.
@@ -64,7 +64,8 @@ def choose_method(history: History, requests: Sequence[events.Request], leavers:
     asked = {request.method for request in requests}
     if not history.current.silos:
         return UNTOUCHED
-    if "retrain" in asked or leavers.issuperset(history.remaining):
+    needs_retraining = "retrain" in asked or (history.has_frozen_backbone and "solo" in asked)
+    if needs_retraining or leavers.issuperset(history.remaining):
         return "retrain"
     rebuild = quickest_rebuild(history)
     if "solo" in asked:
@@ -159,7 +160,7 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
         verdict=verdict,
         explanation=explanation,
         cost=cost,
-        removed_images=history.removed_from(current),
+        removed_images=history.removed_from_any,
         classes_leaving=[c for at, c in enumerate(workspace.blueprint.classes) if at not in kept],
         ready_model=history.origin.number if not staying else start.number if ready else None,
     )

@@ -46,12 +46,12 @@ def new_request(names: Sequence[str], silos: Sequence[str], **details: object) -
 def has_removed_images(workspace: Workspace) -> bool:
     """Whether there is anything for a request without names to forget."""
     asked = any(not request.names for request in unfinished(workspace))
-    return asked or bool(workspace.history.removed_from(workspace.history.current))
+    return asked or bool(workspace.history.removed_from_any)
 
 
 def check_method(workspace: Workspace, method: str, accept_unverified: bool) -> None:
     disposable = workspace.disposable
-    if workspace.history.has_frozen_backbone and method != "retrain":
+    if workspace.history.has_frozen_backbone and method not in REBUILDING:
         raise FudwsError(
             "With a frozen backbone only the last layer has learned anything, and the silos fit it "
             "again, exactly, in seconds. Leave out --method."
@@ -128,14 +128,14 @@ def draft(
     """Check a request and change nothing. Pending ones that it repeats are taken up again."""
     waiting, history = unfinished(workspace), workspace.history
     names = list(dict.fromkeys(names))
-    if not names and not method and waiting and not history.removed_from(history.current):
+    if not names and not method and waiting and not history.removed_from_any:
         return waiting
     if not names and method not in (None, *REBUILDING):
         raise FudwsError(
             f"'{method}' cannot take single images out of a model. Name a domain or silo to "
             "forget, or leave out --method."
         )
-    if not names and method != "retrain" and not has_removed_images(workspace):
+    if not names and not method and not has_removed_images(workspace):
         raise FudwsError(
             "Name at least one domain or silo to forget. No silo has reported that images which "
             "the model learned from were withdrawn or removed."
@@ -238,11 +238,16 @@ def note_withdrawal(workspace: Workspace, silo: str) -> None:
             deposit(workspace, new_request([domain if alone else silo], [silo], source="silo"))
 
 
+def request_for_images(workspace: Workspace) -> Request | None:
+    """Unless one is pending: it stands for all removed images, at every silo."""
+    is_new = all(request.names for request in unfinished(workspace))
+    return new_request([], [], source="silo") if is_new else None
+
+
 def note_withdrawn_images(workspace: Workspace) -> None:
-    """A patient has withdrawn. One request stands for all removed images, at every silo."""
     with inbox_lock(workspace):
-        if all(request.names for request in unfinished(workspace)):
-            deposit(workspace, new_request([], [], source="silo"))
+        if request := request_for_images(workspace):
+            deposit(workspace, request)
 
 
 def simulated_withdrawals(workspace: Workspace) -> list[str]:

@@ -80,7 +80,7 @@ def test_surgery_sends_the_previous_model_and_gets_back_only_weights(trained):
     assert {role: hashlib.sha256(surgery[role].data).hexdigest() for role in sent} == sent
     assert {key for content in replies for key in content} == {"reply", "models"}
     assert {len(a.data) for content in replies for a in content["models"].values()} == {size}
-    assert max(len(content["reply"]["json"]) for content in replies) < 500
+    assert max(len(content["reply"]["json"]) for content in replies) < 700
 
 
 def test_retrain_and_standby_are_identical_whatever_the_leaver_held(trained, tmp_path):

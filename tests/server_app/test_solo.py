@@ -24,6 +24,7 @@ from torch import nn
 import fudws
 from client_app.solo_record import solo_file
 from fudws_core.errors import FudwsError
+from fudws_core.images.silo import scan_silo
 from fudws_core.weights import unpack
 from server_app.workspace import Workspace, events
 
@@ -169,6 +170,7 @@ def test_one_patient_is_erased_exactly_and_the_coordinator_learns_only_a_count(t
         said = command("withdraw", "--silo", home.folder, "--patient", "Patient-4")
         assert "Withdrew 3 images" in said and "NOT forgotten" in said
         assert [path.name[:6] for path in home.solo.iterdir()] == ["parcel"]
+        assert status(workspace)["pending"] == [""]
         with pytest.raises(FudwsError, match="3 from clinic|asked to forget"):
             command("export", workspace.folder, tmp_path / "model.safetensors")
         assert "Removed 3 images that clinic" in command("forget", workspace.folder, "--yes")
@@ -188,8 +190,6 @@ def test_one_patient_is_erased_exactly_and_the_coordinator_learns_only_a_count(t
 
 
 def test_a_held_out_patient_who_calibrated_the_model_is_erased_too(tmp_path):
-    from fudws_core.images.silo import scan_silo
-
     workspace = with_clinic(tmp_path)
     scan = scan_silo(home := workspace.simulated_home("clinic"), workspace.blueprint)
     first, *_, last = np.array(scan.table.files)[scan.split(0).held_out]
@@ -244,3 +244,72 @@ def test_a_frozen_backbone_needs_pretrained_weights_and_a_plain_head(tmp_path):
         make_workspace(tmp_path, frozen_backbone=True)
     with pytest.raises(FudwsError, match="does not end in one Linear layer"):
         make_workspace(tmp_path, **FROZEN | {"model": "test_solo:headless_network"})
+
+
+def test_gradients_that_a_failed_round_left_do_not_reach_a_solo_model(
+    trained, tmp_path, monkeypatch
+):
+    def out_of_memory(*arguments, **options):
+        raise torch.OutOfMemoryError
+
+    workspace = operate(make_workspace(tmp_path / "failing", keep_solo_models=False), "train")
+    with monkeypatch.context() as patch, pytest.raises(FudwsError, match="failed"):
+        patch.setattr(nn.utils, "clip_grad_norm_", out_of_memory)
+        operate(workspace, "train", rounds=1)
+    assert (
+        fudws.forget(workspace.folder, "west").model == fudws.forget(trained.folder, "west").model
+    )
+
+
+def test_a_recovery_that_does_harm_is_discarded(tmp_path, monkeypatch):
+    def ruin(site, *arguments, **options):
+        site.model[1].weight.data.zero_()
+
+    workspace = operate(make_workspace(tmp_path, **PRETRAINED), "train")
+    monkeypatch.setattr("fudws_core.methods.solo.FITS_TRAINING", 2)
+    monkeypatch.setattr("fudws_core.methods.solo.short_round", ruin)
+    after = operate(workspace, "forget", names="west")
+    first, second = (step for step in steps(after, events.Round) if step.head_exchanges)
+    assert after.history.current.hash == first.hash != second.hash
+
+
+def take_out(folder, patient):
+    manifest = folder / "data" / "clinic" / "manifest.csv"
+    rows = manifest.read_text().splitlines()
+    manifest.write_text("\n".join(row for row in rows if not row.endswith(patient)))
+
+
+def test_an_archived_patient_who_withdraws_is_erased(tmp_path):
+    silo = (workspace := with_clinic(tmp_path)).simulated_folder("clinic")
+    take_out(tmp_path, "Patient-4")
+    fudws.plan(workspace.folder, "west")
+    assert solo_file(workspace.simulated_home("clinic")).exists(), "a plan changes nothing"
+    command("silo", "archive", "--silo", silo)
+    assert status(workspace)["archived_images"] == {"clinic": 3}
+    assert "NOT forgotten" in command("withdraw", "--silo", silo, "--patient", "Patient-4")
+    command("silo", "archive", "--silo", silo)
+    assert fudws.plan(workspace.folder, "west", method="fudws").method == "solo"
+    assert "Removed 3 images" in command("forget", workspace.folder, "--yes")
+
+
+def test_a_patient_whom_only_a_standby_holds_is_erased(tmp_path):
+    write_clinic(write_data(tmp_path / "data") / "clinic")
+    (tmp_path / "data" / "north.npz").unlink()
+    whole = (manifest := tmp_path / "data" / "clinic" / "manifest.csv").read_text()
+    take_out(tmp_path, "Patient-4")
+    workspace = operate(make_workspace(tmp_path, tmp_path / "data"), "train")
+    manifest.write_text(whole)
+    standby = operate(workspace, "prepare", names="west").history.standbys["west"]
+    assert (
+        fudws.withdraw_images(workspace.simulated_folder("clinic"), "Patient-4").in_the_model == 3
+    )
+    assert "Removed 3 images" in command("forget", workspace.folder, "--yes")
+    assert not (workspace.models / f"{standby.hash}.safetensors").exists()
+
+
+def test_a_silo_cannot_withdraw_every_patient_nor_vouch_without_its_records(tmp_path):
+    home = with_clinic(tmp_path).simulated_home("clinic")
+    with pytest.raises(FudwsError, match="every image"):
+        fudws.withdraw_images(home.folder, [f"Patient-{number}" for number in range(20)])
+    shutil.rmtree(home.state / "trained")
+    assert "will NOT hear" in command("withdraw", "--silo", home.folder, "--patient", "Patient-4")

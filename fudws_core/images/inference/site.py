@@ -26,7 +26,7 @@ from fudws_core.images.inference.masks import (
 from fudws_core.images.inference.tables import FoundTable, find_tables
 from fudws_core.images.patterns import matching, read_path
 from fudws_core.images.problems import ImageRefused
-from fudws_core.images.rows import Row, read_rows
+from fudws_core.images.rows import TableRow, read_rows
 from fudws_core.images.site_files import SiteFiles, stem_of
 from fudws_core.images.words import count_of, side_of, some
 
@@ -69,7 +69,7 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
 
 def _rows_by_image(
     files: SiteFiles, found: FoundTable, left_out: Collection[str], findings: Findings
-) -> dict[str, Row]:
+) -> dict[str, TableRow]:
     try:
         return {name: row for row in read_rows(files, found.table, left_out) for name in row.images}
     except ImageRefused as refused:
@@ -78,7 +78,7 @@ def _rows_by_image(
 
 
 def _labels_from_tables(
-    found: list[FoundTable], rows: list[dict[str, Row]], images: list[str], findings: Findings
+    found: list[FoundTable], rows: list[dict[str, TableRow]], images: list[str], findings: Findings
 ) -> dict[str, str]:
     """Image -> label. A table loses its label column where the class folders say the same."""
     if not any(table.label_choices for table in found):
@@ -126,7 +126,7 @@ def _doubt_several_columns(table: FoundTable, findings: Findings) -> None:
         )
 
 
-def _names_other_folders(rows: dict[str, Row], in_folders: list[str]) -> bool:
+def _names_other_folders(rows: dict[str, TableRow], in_folders: list[str]) -> bool:
     """Whether each label is the name of another folder on the image's path."""
     return all(
         row.label != folder and row.label in name.split("/")
@@ -186,7 +186,7 @@ def _are_unrelated(labels: list[str], folders: list[str]) -> bool:
 
 
 def _is_complete_manifest(
-    found: list[FoundTable], rows: list[dict[str, Row]], labels: dict[str, str]
+    found: list[FoundTable], rows: list[dict[str, TableRow]], labels: dict[str, str]
 ) -> bool:
     """One table on top, with the manual's headers and whole paths, is all there is to read."""
     labelling = [(t, own) for t, own in zip(found, rows, strict=True) if t.table.label]
@@ -296,7 +296,7 @@ def _doubt_labels(labels: dict[str, str], findings: Findings) -> None:
 
 
 def _tables_to_use(
-    found: list[FoundTable], rows: list[dict[str, Row]], images: int, findings: Findings
+    found: list[FoundTable], rows: list[dict[str, TableRow]], images: int, findings: Findings
 ) -> list[FoundTable]:
     """Those that say something. It is a doubt if one may say more than is understood."""
     used = []

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from fudws_core.images.description import Table
+from fudws_core.images.description import LabelTable
 from fudws_core.images.inference.column_names import (
     FILE_HEADERS,
     LABEL_HEADERS,
@@ -39,7 +39,7 @@ NOT_LABELS = vocabulary("submission readme license licence checksums sums md sha
 
 @dataclass
 class FoundTable:
-    table: Table  # with the first of the choices as its label
+    table: LabelTable  # with the first of the choices as its label
     columns: Columns
     label_choices: list[list[str]]
     held_out: list[str] = field(default_factory=list)
@@ -139,7 +139,7 @@ def _read_table(
             f"All folds of {sheet} are read together. To hold one out, give '{folds[0]}' as split "
             "and that fold as held-out in the description."
         )
-    table = Table(
+    table = LabelTable(
         file=sheet.file,
         sheet=sheet.name if len(files.sheets(sheet.file)) > 1 else "",
         image=image,

@@ -72,7 +72,7 @@ def test_names_stay_text_and_forget_asks_first(tmp_path, commands_in_this_proces
     command("init", folder, "--data", data, "--image-size", 8)
     assert "[red]west, 2" in command("train", folder, "--rounds", 2)
     asked = fudws("forget", folder, "[red]west, 2", fails=True, input="n\n")
-    assert "deleted for good" in asked.stdout and "retrained instead" in asked.stdout
+    assert "deleted for good" in asked.stdout and "Verdict to expect: exact" in asked.stdout
     assert status(folder)["pending"] == []
     assert "Before" in command("forget", folder, "[red]west, 2", input="y\n")
     found = status(folder)

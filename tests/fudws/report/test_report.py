@@ -69,7 +69,7 @@ def test_a_request_is_not_forgotten_in_the_inbox_or_in_the_ledger(trained):
 
 def test_a_fallback_shows_with_its_note_effects_deletions_and_earlier_exports(trained, tmp_path):
     export(trained, tmp_path / "old.safetensors")
-    workspace = forget(trained, "west")
+    workspace = forget(trained, "west", method="fudws")
     export(workspace, tmp_path / "new.safetensors")
     facts, page = written(workspace)
     (request,), (erased,) = facts["requests"], facts["erasures"]

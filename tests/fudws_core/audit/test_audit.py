@@ -99,7 +99,7 @@ def trained_once(memorising):
 
 
 def test_surgery_passes_where_the_model_memorised(trained):
-    workspace = operate(trained, "forget", names="west")
+    workspace = operate(trained, "forget", names="west", method="fudws")
     (erasure,) = workspace.history.erasures.values()
     assert (erasure.method, erasure.verdict) == ("fudws", "passed")
     assert erasure.looks[-1].before.auc > 0.6
@@ -114,7 +114,9 @@ def test_images_that_the_old_model_never_saw_are_not_tested(trained):
     new = np.random.default_rng(1).integers(0, 256, (600, 8, 8, 3), dtype=np.uint8)
     try:
         write_domain(source, np.concatenate([images, new]), np.concatenate([labels, labels[:600]]))
-        (erasure,) = operate(trained, "forget", names="west").history.erasures.values()
+        (erasure,) = operate(
+            trained, "forget", names="west", method="fudws"
+        ).history.erasures.values()
     finally:
         write_domain(source, images, labels)
     look = erasure.looks[-1]

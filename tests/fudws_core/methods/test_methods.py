@@ -22,7 +22,7 @@ from server_app.strategy import UnlearningStrategy
 from server_app.workspace import Workspace, events
 from server_app.workspace.requests import submit
 
-EXACT = {"retrain", "retrain-fast", "rapid-retrain", "standby"}
+EXACT = {"solo", "retrain-short", "retrain", "retrain-fast", "rapid-retrain", "standby"}
 
 
 class Watched(Workspace):
@@ -68,6 +68,7 @@ def forget(folder, method, grid=None, **settings):
 
 def at_silo(folder, silo, pattern):
     paths = (folder / "silos" / silo / "state" / "models").glob(pattern)
+    paths = (path for path in paths if path.suffix == ".safetensors")
     return unpack(max(paths, key=lambda path: int(path.stem.split("-")[1])).read_bytes())
 
 

@@ -1,5 +1,6 @@
 """Every architecture trains, takes surgery and exports."""
 
+import re
 import subprocess
 import sys
 
@@ -17,6 +18,7 @@ from fudws_core.exported import load_export
 from fudws_core.images.silo import scan_silo
 from fudws_core.models.build import build_model
 from fudws_core.models.cnn import digit_cnn
+from fudws_core.models.dinov2 import RENAMED
 from fudws_core.models.norm import batch_norms
 from fudws_core.models.origin import create_origin, own_image_size
 from fudws_core.prediction import predict
@@ -239,3 +241,21 @@ def test_augmentation_shifts_each_image_and_flips_only_when_asked():
     assert set(shifted[:, 8].tolist()) == {7, 8, 9}
     assert (shifted.diff() >= 0).all()
     assert (augment(ramps, "shift-flip")[:, 0, 0].int().diff() < 0).any()
+
+
+def test_dinov2_loads_from_a_folder_under_its_authors_names(tmp_path):
+    network = timm.create_model("vit_small_patch14_dinov2", img_size=28)
+    weights = {name: torch.randn_like(tensor) / 9 for name, tensor in network.state_dict().items()}
+    published = {"embeddings.mask_token": torch.zeros(1, 384)}
+    for name, tensor in weights.items():
+        for theirs, ours in RENAMED.items():
+            name = re.sub(rf"\b{ours}\b", theirs, name)
+        if "qkv" not in name:
+            published[name] = tensor
+            continue
+        for part, rows in zip(("query", "key", "value"), tensor.chunk(3), strict=True):
+            published[name.replace("attn.qkv", f"attention.attention.{part}")] = rows.clone()
+    safetensors.torch.save_file(published, tmp_path / "model.safetensors")
+    settings = Settings(model="dinov2", weights=str(tmp_path), trained_by="none", image_size=28)
+    _, origin = create_origin(settings, CLASSES)
+    assert [name for name in weights if not weights[name].equal(origin[name])] == []

@@ -18,6 +18,7 @@ from federations import (
 )
 
 from client_app.state import SiloState
+from fudws.cli.views import show_erasures_since
 from fudws_core.errors import FudwsError
 from server_app.workspace.events import Round
 from server_app.workspace.requests import submit
@@ -151,7 +152,8 @@ def test_a_restored_backup_repeats_an_erasure_exactly_and_lists_it_once(federati
     if case == "standby":
         run(federation, "prepare", names="west")
     backup = shutil.copytree(federation.folder, tmp_path / "backup")
-    erased = run(federation, "forget", names="west").history.current
+    method = "standby" if case == "standby" else "solo"
+    erased = run(federation, "forget", names="west", method=method).history.current
     shutil.rmtree(federation.folder)
     backup.rename(federation.folder)
     if case in ("asked again", "standby"):
@@ -194,3 +196,13 @@ def test_a_restored_backup_does_not_bring_a_leaver_back(federation, tmp_path):
     history = operate(federation.workspace, "train", grid, rounds=0).history
     assert (history.forgotten["west"].method, history.current.hash) == ("solo", erased.hash)
     assert "west" not in {task.silo for task in grid.tasks}
+
+
+def test_a_silo_that_misses_an_erasure_is_named_and_can_be_built_in_again(federation, capsys):
+    federation.enrol("east", federation.root / "data" / "east.npz")
+    write_domain(federation.root / "data" / "east.npz", *draw_domain(8))
+    workspace = run(federation, "forget", ["south", "east"], names="west")
+    show_erasures_since(workspace, 1)
+    assert "learned nothing from north" in capsys.readouterr().out
+    workspace = run(federation, "forget", ["north", "south", "east"], method="solo")
+    assert workspace.history.current.silos == {"north", "south", "east"}
