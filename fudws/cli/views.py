@@ -2,7 +2,7 @@
 
 from statistics import mean
 
-from fudws.cli.terminal import say, show_table
+from fudws.cli.terminal import images, say, show_table
 from fudws_core.audit.verdict import MEANINGS, interval
 from fudws_core.protocol import Scores
 from server_app.workspace import Workspace, events
@@ -23,7 +23,7 @@ def show_accuracy(domains: dict[str, Scores]) -> None:
 
 
 def removed_images(counts: dict[str, int]) -> str:
-    return " and ".join(f"{n:,} images that {silo} no longer holds" for silo, n in counts.items())
+    return " and ".join(f"{images(n)} that {silo} no longer holds" for silo, n in counts.items())
 
 
 def show_status(status: Status) -> None:
@@ -54,12 +54,12 @@ def show_status(status: Status) -> None:
 def show_leftovers(status: Status) -> None:
     for silo, count in status.vanished_images.items():
         say(
-            f"{count} images have left silo {silo} and remain in the model, so it cannot be "
+            f"The model still holds {removed_images({silo: count})}, so it cannot be "
             "exported. `fudws forget WORKSPACE` rebuilds it without them.",
             "yellow",
         )
     for silo, count in status.archived_images.items():
-        say(f"Silo {silo} has archived {count} images. They remain in the model.", "dim")
+        say(f"Silo {silo} has archived {images(count)}, which the model still holds.", "dim")
     if lacking := status.without_solo_model:
         say(
             f"No solo model is ready at {', '.join(lacking)}, so the next erasure would wait for "
