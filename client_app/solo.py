@@ -49,10 +49,14 @@ def train_solo_model(bench: Workbench, origin: Weights, pause_at: float) -> Weig
     length = solo_schedule(task.settings, task.blueprint.pretrained)
     recipe = bench.recipe.for_few_epochs(origin)
     recipe.model.load_state_dict(weights)
+    loss = None
+    if task.blueprint.pretrained:
+        # Or a silo with one common class bends good features toward always answering that.
+        loss = recipe.task.loss_without_priors(bench.training.labels, task.settings)
     while True:
         done += 1
         bench.seed(f"solo-{done}")
-        train(recipe, bench.training, recipe.rate(done, length))
+        train(recipe, bench.training, recipe.rate(done, length), loss=loss)
         if done == bench.job.number or time.monotonic() > pause_at:
             break
     weights = weights_of(recipe.model)

@@ -16,6 +16,9 @@ class Task(Protocol):
     def loss(self, targets: Tensor, settings: Settings) -> Loss:
         """The training loss of a silo that has these targets."""
 
+    def loss_without_priors(self, targets: Tensor, settings: Settings) -> Loss:
+        """A loss under which the model need not learn how common each target is at this silo."""
+
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
         """How much each sample counts in that loss."""
 

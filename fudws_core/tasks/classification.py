@@ -26,6 +26,13 @@ class Classification:
     def loss(self, targets: Tensor, settings: Settings) -> Loss:
         return partial(log_loss, weights=self.class_weights(targets, settings))
 
+    def loss_without_priors(self, targets: Tensor, settings: Settings) -> Loss:
+        """Logit adjustment: the classes' shares are added to the logits, so they come for free."""
+        if settings.class_weights == "balanced":
+            return self.loss(targets, settings)
+        priors = (targets.bincount(minlength=len(self.classes)) + 1).log()
+        return lambda logits, labels: log_loss(logits + priors.to(logits.device), labels)
+
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
         weights = self.class_weights(targets, settings)
         return torch.ones(len(targets)) if weights is None else weights[targets]

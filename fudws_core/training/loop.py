@@ -66,12 +66,13 @@ def train(
     epochs: float | None = None,
     trainable: ChannelMask | None = None,
     precondition: Callable[[], None] = lambda: None,
+    loss: Loss | None = None,
 ) -> None:
     """Train `recipe.model` in place. Channels outside `trainable` keep their bits."""
     optimizer = recipe.optimizer(rate)
     minimise = descent(recipe, optimizer, precondition)
     with freeze(recipe.model, trainable or {}, optimizer):
-        for _ in training_steps(recipe, images, minimise, epochs=epochs):
+        for _ in training_steps(recipe, images, minimise, loss, epochs):
             pass
 
 

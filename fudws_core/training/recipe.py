@@ -25,7 +25,7 @@ DEFAULT_RATES = {
 # A small network takes this rate from scratch. VGG16 would collapse to one class.
 SMALL_NETWORK_WEIGHTS, SMALL_NETWORK_RATE = 1_000_000, 0.03
 COSINE_FLOOR = 0.05
-RATE_FOR_WEIGHT_SIZE = 0.003
+RATE_FOR_WEIGHT_SIZE = 0.0016
 
 
 def cuda_problem() -> str | None:
