@@ -42,6 +42,7 @@ class HeadFit:
     # Over the remaining silos. 0 if they hold no image out.
     accuracy: float
     training_accuracy: float
+    held_out_images: int
 
 
 # Makes the next global model from the last one and the silos' updates, which come sorted by silo.

@@ -3,6 +3,7 @@
 Nothing here may look at the current model or its scores, as the leaver has shaped both.
 """
 
+import math
 from dataclasses import replace
 
 from fudws_core.methods.base import Federation, HeadFit, Method, ModelVersion, Outcome
@@ -13,6 +14,8 @@ from fudws_core.site import Site
 MOMENTUM = 0.6
 # A recovery that puts right this share of the errors, and so many points, earns a longer one.
 WORTHWHILE_SHARE, WORTHWHILE_POINTS = 0.15, 0.02
+# Over the root of the held-out images: two standard errors, if one answer in six changes.
+CHANCE_GAIN = 0.8
 MOST_RECOVERIES = 3
 
 
@@ -39,7 +42,8 @@ def server(federation: Federation) -> Outcome:
 
 def was_worthwhile(before: HeadFit, after: HeadFit) -> bool:
     gain = after.accuracy - before.accuracy
-    return gain >= max(WORTHWHILE_POINTS, WORTHWHILE_SHARE * (1 - before.accuracy))
+    by_chance = CHANCE_GAIN / math.sqrt(after.held_out_images or 1)
+    return gain >= max(WORTHWHILE_POINTS, WORTHWHILE_SHARE * (1 - before.accuracy), by_chance)
 
 
 def retrain_short(federation: Federation) -> Outcome:

@@ -125,7 +125,9 @@ class Attempt:
         parts = self._parts_of_test(self._once(test))
         right = sum(cast(float, part.measures["right_in_training"]) for part in parts.values())
         images = sum(part.images for part in parts.values())
-        return HeadFit(fitted, pooled_accuracy(scores_in(parts).values()) or 0, right / images)
+        scores = scores_in(parts).values()
+        held_out = sum(own.images for own in scores)
+        return HeadFit(fitted, pooled_accuracy(scores) or 0, right / images, held_out)
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         def work() -> int:
