@@ -41,10 +41,11 @@ TUNED = {
     "digits-from-scratch": Case("digits", ("mnist_m",), SMALL_CNN, 5, 0.5, 2000),
     "pacs-from-scratch": Case("pacs", ("cartoon",), SMALL_CNN, 5, 0.5, 2000),
     "office-simulated": Case("office_caltech10", ("caltech",), RESNET, 10, None, simulated=True),
+    "vit": Case("pacs", ("sketch",), VIT, 10, None, simulated=True),
 }
 UNTUNED = {
     "other-leaver": Case("ham10000", ("rosendahl",), RESNET, 10, None, simulated=True),
-    "vit": Case("pacs", ("sketch",), VIT, 10, None, simulated=True),
+    "other-vit": Case("office_caltech10", ("webcam",), VIT, 10, None, simulated=True),
     "ten-silos": Case("digits", ("usps",), SMALL_CNN, 5, None, 1500, 3, simulated=True),
     "missing-classes": Case(
         "office_caltech10",

@@ -25,7 +25,8 @@ DEFAULT_RATES = {
 # A small network takes this rate from scratch. VGG16 would collapse to one class.
 SMALL_NETWORK_WEIGHTS, SMALL_NETWORK_RATE = 1_000_000, 0.03
 COSINE_FLOOR = 0.05
-RATE_FOR_WEIGHT_SIZE = 0.0016
+# By the optimizer of ordinary rounds, which is "adamw" for a transformer.
+RATES_FOR_WEIGHT_SIZE = {"sgd": 0.0016, "adamw": 0.005}
 
 
 def cuda_problem() -> str | None:
@@ -90,17 +91,20 @@ class Recipe:
         return self.base_rate * cosine((number - 1) / (rounds or self.settings.rounds))
 
     def for_few_epochs(self, start: Weights) -> "Recipe":
-        """SGD moves a pretrained network slowly, so AdamW stands in, unless the user chose."""
+        """A pretrained network gets further with AdamW and longer steps, unless the user chose."""
         settings = self.settings
         is_automatic = settings.optimizer == "auto" and not settings.learning_rate
-        if not (self.blueprint.pretrained and is_automatic and self.optimizer_name == "sgd"):
+        if not (self.blueprint.pretrained and is_automatic):
             return self
         # Published weights differ tenfold in size, and AdamW's steps do not follow that.
         layers = (
             tensor for tensor in start.values() if tensor.ndim > 1 and tensor.is_floating_point()
         )
         size = torch.stack([tensor.square().mean().sqrt() for tensor in layers]).median().item()
-        chosen = {"optimizer": "adamw", "learning_rate": RATE_FOR_WEIGHT_SIZE * size}
+        chosen = {
+            "optimizer": "adamw",
+            "learning_rate": RATES_FOR_WEIGHT_SIZE[self.optimizer_name] * size,
+        }
         return replace(self, settings=settings.model_copy(update=chosen))
 
     def optimizer(self, rate: float) -> torch.optim.Optimizer:
