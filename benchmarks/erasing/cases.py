@@ -46,7 +46,7 @@ TUNED = {
 UNTUNED = {
     "other-leaver": Case("ham10000", ("rosendahl",), RESNET, 10, None, simulated=True),
     "other-vit": Case("office_caltech10", ("webcam",), VIT, 10, None, simulated=True),
-    "ten-silos": Case("digits", ("usps",), SMALL_CNN, 5, None, 1500, 3, simulated=True),
+    "twelve-silos": Case("digits", ("usps",), SMALL_CNN, 5, None, 1500, 3, simulated=True),
     "missing-classes": Case(
         "office_caltech10",
         ("amazon",),
