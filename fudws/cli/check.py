@@ -86,7 +86,7 @@ def show_survey(found: "Survey", json_output: bool) -> None:
     if vanished:
         say(
             f"Images that the model trained on and that are no longer here: {vanished:,}. They "
-            "remain in the model. To remove them, the coordinator runs `fudws retrain WORKSPACE`. "
+            "remain in the model. To remove them, the coordinator runs `fudws forget WORKSPACE`. "
             "If they were only archived, and may stay in it, run `fudws silo archive`.",
             "yellow",
         )

@@ -27,7 +27,7 @@ def check_exportable(workspace: Workspace, out: Path) -> None:
         names = ", ".join(name for request in waiting for name in request.names)
         raise FudwsError(
             f"The model still holds what it was asked to forget ({names or 'removed images'}), so "
-            "it cannot be exported. Finish that with `fudws train WORKSPACE --rounds 0`."
+            "it cannot be exported. Finish that with `fudws forget WORKSPACE`."
         )
     if not workspace.history.current.rounds:
         raise FudwsError("The model is untrained, so there is nothing to export. Train it first.")

@@ -215,7 +215,7 @@ def test_check_counts_images_that_are_gone_and_remain_in_the_model(tmp_path, mon
     gone = workspace.history.removed_from(workspace.history.current)["west"]
     assert vanished(data, env={"FUDWS_SILO": str(home)}) == gone > 0
     monkeypatch.chdir(home)
-    assert "fudws retrain WORKSPACE" in run("check", data)
+    assert "fudws forget WORKSPACE" in run("check", data)
     assert vanished(data.with_name("north.npz")) is None
 
     submit(workspace, [], method="retrain")

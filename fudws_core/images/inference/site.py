@@ -285,7 +285,14 @@ def _doubt_labels(labels: dict[str, str], findings: Findings) -> None:
             "or measurements. Keep the label column, or give another",
         )
     words = [label for label in examples if any(map(str.isalpha, label))]
+    keys = set(map(class_key, examples))
     for label in names:
+        if (bare := class_key(label).rstrip(".,;:")) != class_key(label) and bare in keys:
+            findings.doubt(
+                examples[label],
+                f"the label '{label}' may be a class of its own, or a slip for '{bare}' (correct "
+                "it in that case)",
+            )
         is_odd = words == [label] and len(examples) > 2  # one word among numbers
         if is_odd or class_key(label) in NO_LABEL or (label == "-1" and "0" in examples):
             findings.doubt(
