@@ -61,7 +61,7 @@ class MergeRecovery:
 
 def merge_recovery(settings: Settings, pretrained: bool, trained_rounds: int) -> MergeRecovery:
     trained_epochs = trained_rounds * settings.local_epochs
-    share, rounds_an_epoch = (1 / 15, 2) if pretrained else (1 / 6, 3)
-    return MergeRecovery(
-        settings.recovery_epochs or max(1, share * trained_epochs), rounds_an_epoch
-    )
+    share, usual, rounds_an_epoch = (1 / 15, 2, 2) if pretrained else (1 / 6, 5, 3)
+    # A merge takes about as long to recover from after a short training as after one of 30 rounds.
+    epochs = max(1, share * trained_epochs, min(usual, trained_epochs / 3))
+    return MergeRecovery(settings.recovery_epochs or epochs, rounds_an_epoch)
