@@ -1,4 +1,4 @@
-"""The one error that users see."""
+"""The one error that users see, and words for messages."""
 
 import errno
 from collections.abc import Iterable
@@ -22,6 +22,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(name.lower(), by_lower_case, n=1)
     hint = f"Did you mean '{by_lower_case[nearest[0]]}'? " if nearest else ""
     return f"{hint}Choose from: {', '.join(sorted(by_lower_case.values()))}."
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def explain(error: FudwsError | OSError) -> str:

@@ -48,8 +48,9 @@ def withdraw_images(
     files = [files] if isinstance(files, str | Path) else files
     with state.locked():
         earlier, shaping = erasable_ids(home), ever_shaping_ids(home)
-        accounted_for = np.union1d(scan_silo(home, blueprint).table.ids, earlier)
-        gone = np.setdiff1d(shaping, accounted_for) if patients else shaping[:0]
+        gone = shaping[:0]
+        if patients:
+            gone = np.setdiff1d(shaping, np.union1d(scan_silo(home, blueprint).table.ids, earlier))
         count = withdrawn.withdraw_images(home, blueprint, patients, files, dry_run)
         if (count or len(gone)) and not dry_run:
             add_ids(unattributed_file(home), gone)

@@ -15,10 +15,6 @@ def say(text: str, style: str | None = None) -> None:
     console.print(text, style=style, soft_wrap=True)
 
 
-def images(count: int) -> str:
-    return "1 image" if count == 1 else f"{count:,} images"
-
-
 def show_log() -> None:
     """For the commands that run until they are stopped."""
     handler = logging.StreamHandler(sys.stdout)

@@ -2,8 +2,9 @@
 
 from statistics import mean
 
-from fudws.cli.terminal import images, say, show_table
+from fudws.cli.terminal import say, show_table
 from fudws_core.audit.verdict import MEANINGS, interval
+from fudws_core.errors import count_of
 from fudws_core.protocol import Scores
 from server_app.workspace import Workspace, events
 from server_app.workspace.status import Status, read_status
@@ -23,7 +24,9 @@ def show_accuracy(domains: dict[str, Scores]) -> None:
 
 
 def removed_images(counts: dict[str, int]) -> str:
-    return " and ".join(f"{images(n)} that {silo} no longer holds" for silo, n in counts.items())
+    return " and ".join(
+        f"{count_of(n, 'image')} that {silo} no longer holds" for silo, n in counts.items()
+    )
 
 
 def show_status(status: Status) -> None:
@@ -59,7 +62,10 @@ def show_leftovers(status: Status) -> None:
             "yellow",
         )
     for silo, count in status.archived_images.items():
-        say(f"Silo {silo} has archived {images(count)}, which the model still holds.", "dim")
+        say(
+            f"Silo {silo} has archived {count_of(count, 'image')}, which the model still holds.",
+            "dim",
+        )
     if lacking := status.without_solo_model:
         say(
             f"No solo model is ready at {', '.join(lacking)}, so the next erasure would wait for "

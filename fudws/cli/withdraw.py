@@ -9,7 +9,8 @@ from typer import Option
 
 import fudws
 from fudws.cli.arguments import SiloFolder, Yes
-from fudws.cli.terminal import images, say
+from fudws.cli.terminal import say
+from fudws_core.errors import count_of
 
 
 def withdraw(
@@ -35,15 +36,15 @@ def withdraw(
 def withdraw_some(folder: Path, patients: list[str], files: list[Path], ask: bool) -> None:
     if ask:
         count = fudws.withdraw_images(folder, patients, files, dry_run=True).images
-        typer.confirm(f"Withdraw {images(count)} for good?", abort=True)
+        typer.confirm(f"Withdraw {count_of(count, 'image')} for good?", abort=True)
     done = fudws.withdraw_images(folder, patients, files)
     say(
-        f"Withdrew {images(done.images)}. No task will use them again, nor copies of them, nor a "
+        f"Withdrew {count_of(done.images, 'image')}. No task will use them again, nor copies of them, nor a "
         "withdrawn patient's later images. Your own files are untouched."
     )
     if done.gone_before:
         say(
-            f"{images(done.gone_before)} had left this silo's folder earlier. It no longer knows "
+            f"{count_of(done.gone_before, 'image')} had left this silo's folder earlier. It no longer knows "
             "whose they were, so they will be erased too, even if they were archived."
         )
     if done.in_the_model is None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from fudws_core.errors import count_of
 from fudws_core.images.description import Description
 from fudws_core.images.grey import Scale
 from fudws_core.images.groups import patients_of, shared_patient_id
@@ -10,7 +11,7 @@ from fudws_core.images.listing import Contents, Listing
 from fudws_core.images.patterns import read_path
 from fudws_core.images.split import ONE_IN
 from fudws_core.images.table import ImageTable
-from fudws_core.images.words import count_of, some
+from fudws_core.images.words import some
 
 
 def explain(

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
+from fudws_core.errors import count_of
 from fudws_core.images.classes import class_key, merge_classes
 from fudws_core.images.listing import Contents, Decoded, Listing, Resize
-from fudws_core.images.words import count_of
 
 COLUMNS, MOST_ROWS = 10, 100
 TILE, GAP, CAPTION = 112, 4, 26

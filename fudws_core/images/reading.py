@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
+from fudws_core.errors import count_of
 from fudws_core.images.classes import class_key
 from fudws_core.images.decode import file_decoder
 from fudws_core.images.description import Description, LabelTable
@@ -13,7 +14,7 @@ from fudws_core.images.patterns import compile_pattern, matching, read_path
 from fudws_core.images.problems import ImageRefused, Kind, Problem, printable
 from fudws_core.images.rows import TableRow, read_rows
 from fudws_core.images.site_files import SiteFiles
-from fudws_core.images.words import count_of, side_of, some
+from fudws_core.images.words import side_of, some
 
 # For each image, the rows that name it.
 Rows = dict[str, list[TableRow]]

@@ -56,7 +56,3 @@ def some(names: Iterable[object], most: int = 4) -> str:
     quoted = [f"'{name}'" for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,11 +4,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
+from fudws_core.errors import count_of
 from fudws_core.images.classes import class_key
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.patterns import matching
 from fudws_core.images.site_files import stem_of
-from fudws_core.images.words import count_of, letters_of, some, vocabulary, words_of
+from fudws_core.images.words import letters_of, some, vocabulary, words_of
 
 SURELY_MASKS = vocabulary(
     "mask masks segmentation segmentations gt groundtruth truth annotation annotations overlay "

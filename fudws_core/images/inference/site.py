@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
+from fudws_core.errors import count_of
 from fudws_core.images.classes import class_key
 from fudws_core.images.description import Description
 from fudws_core.images.inference.column_names import names_label
@@ -28,7 +29,7 @@ from fudws_core.images.patterns import matching, read_path
 from fudws_core.images.problems import ImageRefused
 from fudws_core.images.rows import TableRow, read_rows
 from fudws_core.images.site_files import SiteFiles, stem_of
-from fudws_core.images.words import count_of, side_of, some
+from fudws_core.images.words import side_of, some
 
 # Fewer images than this may well all be of one class.
 ENOUGH_FOR_TWO_CLASSES = 10
