@@ -39,13 +39,13 @@ def withdraw_some(folder: Path, patients: list[str], files: list[Path], ask: boo
         typer.confirm(f"Withdraw {count_of(count, 'image')} for good?", abort=True)
     done = fudws.withdraw_images(folder, patients, files)
     say(
-        f"Withdrew {count_of(done.images, 'image')}. No task will use them again, nor copies of them, nor a "
-        "withdrawn patient's later images. Your own files are untouched."
+        f"Withdrew {count_of(done.images, 'image')}. No task will use them again, nor copies of "
+        "them, nor a withdrawn patient's later images. Your own files are untouched."
     )
     if done.gone_before:
         say(
-            f"{count_of(done.gone_before, 'image')} had left this silo's folder earlier. It no longer knows "
-            "whose they were, so they will be erased too, even if they were archived."
+            f"{count_of(done.gone_before, 'image')} had left this silo's folder earlier. It no "
+            "longer knows whose they were, so they will be erased too, even if they were archived."
         )
     if done.in_the_model is None:
         say(
