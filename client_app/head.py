@@ -10,6 +10,7 @@ from torch import Tensor
 from client_app.jobs import Workbench
 from client_app.store import FEATURES
 from client_app.trained import record_consulted, record_training
+from fudws_core.audit.probes import is_probe
 from fudws_core.files import write_atomically
 from fudws_core.models.head import features_of
 from fudws_core.models.norm import estimate_statistics
@@ -25,11 +26,15 @@ def head_job(bench: Workbench) -> tuple[Result, bytes | None]:
 
 def fit_head(bench: Workbench) -> tuple[Result, bytes]:
     job, store, training, held_out = bench.job, bench.store, bench.training, bench.held_out
+    settings = bench.task.settings
     record_training(bench.home, job.lineage, training.ids, held_out.ids)
     # They calibrate the head, so a patient among them has shaped it too.
     record_consulted(bench.home, job.lineage, held_out.ids)
     agreed, (features, held_out_features) = bench.received("model"), kept_features(bench)
-    importance = task_of(bench.task.blueprint).importance(training.labels, bench.task.settings)
+    if job.options.get("without_probes"):
+        others = ~is_probe(training.groups, settings.probe_share, len(bench.task.notices))
+        training, features = training.where(others), features[others]
+    importance = task_of(bench.task.blueprint).importance(training.labels, settings)
     last = store.read(job.local) if job.local else None
     proposal, fit = propose(
         agreed, unpack(last) if last else None, features, training.labels, importance
@@ -41,7 +46,8 @@ def fit_head(bench: Workbench) -> tuple[Result, bytes]:
     if job.options.get("calibrate") and len(held_out):
         logits = F.linear(held_out_features, *as_layer(agreed))
         measures = losses_by_sharpness(logits, held_out.labels)
-    result = Result(images=len(training), seconds=0, weight=len(training), measures={**measures})
+    weight = job.weight_of(len(training))
+    result = Result(images=len(bench.training), seconds=0, weight=weight, measures={**measures})
     return result, pack(proposal)
 
 

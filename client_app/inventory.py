@@ -10,6 +10,7 @@ from client_app.trained import (
     count_gone,
     erasable_ids,
     read_ids,
+    record_consulted,
     set_archived,
     shaping_ids,
 )
@@ -28,6 +29,10 @@ def take_inventory(home: SiloHome, task: Instruction, scan: Scan, tidy: bool = T
     void = np.concatenate([present, withdrawn, *map(recorded_ids, task.simulated_leavers.values())])
     if len(archived) and np.isin(archived, void).any():
         set_archived(home, np.setdiff1d(archived, void))
+    if task.adopted and task.adopted in task.lineages:
+        record = home.cache / "split.npz"
+        earlier = recorded_ids(str(record)) if record.exists() else present
+        record_consulted(home, task.adopted, np.union1d(present, earlier))
     gone = {lineage: count_gone(home, lineage, present) for lineage in task.lineages}
     return Inventory(
         removed={lineage: counts[0] for lineage, counts in gone.items()},

@@ -46,7 +46,7 @@ def record_training(
 
 
 def consulted_file(home: SiloHome, lineage: int) -> Path:
-    """Held-out images that settled something about these models, such as their calibration."""
+    """Other images behind these models: those that calibrated them, or all if they are adopted."""
     return home.state / "trained" / f"{lineage}.consulted"
 
 

@@ -13,7 +13,7 @@ from client_app.jobs import Workbench
 from client_app.solo import solo_job
 from client_app.state import SiloState
 from client_app.store import ModelStore
-from client_app.trained import ids_at_training, record_training
+from client_app.trained import ids_at_training, record_training, shaping_ids
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.hardware import default_threads, keep_freed_memory
 from fudws_core.images import Images
@@ -66,6 +66,7 @@ def model_job(bench: Workbench) -> tuple[Result, bytes | None]:
         held_out=bench.held_out,
         store=bench.store,
         erasures=len(bench.task.notices),
+        is_adopted=job.lineage == bench.task.adopted,
         is_leaver=bench.task.is_leaver,
     )
     site.load(site.received["model"])
@@ -145,7 +146,11 @@ def evaluate(home: SiloHome, site: Site) -> Scores | None:
 def probe_test(home: SiloHome, site: Site, held_out_logits: torch.Tensor) -> Membership | None:
     job = site.job
     # A split by date or scanner differs from the training images whatever the model remembers.
-    if site.held_out.source.split_given and not site.settings.given_split_is_random:
+    is_given, is_random = site.held_out.source.split_given, site.settings.given_split_is_random
+    if is_given and not is_random:
+        return None
+    # A split that was drawn here means nothing to a training that was done elsewhere.
+    if site.is_adopted and not is_given:
         return None
     testable = testable_ids(home, site)
     probes = site.probes.where(np.isin(site.probes.ids, testable))
@@ -173,7 +178,7 @@ def testable_ids(home: SiloHome, site: Site) -> np.ndarray:
     """
     if site.job.attempt and (kept := site.recall("testable")):
         return kept["ids"].numpy()
-    ids = ids_at_training(home, site.job.lineage)
+    ids = (shaping_ids if site.is_adopted else ids_at_training)(home, site.job.lineage)
     if site.job.attempt and site.job.probes == "before":
         site.remember("testable", {"ids": torch.tensor(ids)})
     return ids

@@ -12,7 +12,7 @@ from fudws_core.settings import GreyRule, Settings
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 # What a silo counts for in an average.
-Weighting = Literal["images", "root of images"]
+Weighting = Literal["images", "root of images", "alike"]
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 ModelHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -95,7 +95,7 @@ class Job(Record):
     probes: Literal["before", "after"] | None = None
 
     def weight_of(self, images: int) -> float:
-        return images if self.weighting == "images" else math.sqrt(images)
+        return {"images": images, "root of images": math.sqrt(images), "alike": 1}[self.weighting]
 
     @property
     def parcel_role(self) -> str:
@@ -117,6 +117,8 @@ class Instruction(Record):
     # The current model's lineage, and that of every stored model.
     lineage: int
     lineages: list[int] = []
+    # The lineage of a model that was trained elsewhere, perhaps on any of this silo's images.
+    adopted: int | None = None
     jobs: list[Job] = []
     # Simulation only: the folder of the silo that this node is to play.
     simulated_home: str | None = None
@@ -133,7 +135,7 @@ class Membership(Record):
     variance: Fraction
     members: Count
     others: Count
-    # Of the fall in AUC since the model before surgery, measured on the same images.
+    # Of the fall in AUC since the control, measured on the same images.
     drop_variance: Fraction | None = None
 
 

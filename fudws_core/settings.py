@@ -106,7 +106,7 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 FIXED_AT_INIT = (
     *("model", "pretrained", "weights", "image_size", "interpolation", "mean", "std", "norm"),
-    *("grey", "frozen_backbone", "seed", "silos_per_domain"),
+    *("grey", "origin", "frozen_backbone", "seed", "silos_per_domain"),
 )
 
 
@@ -147,16 +147,21 @@ class Settings(Options):
         "name, or module:factory.",
     )
     pretrained: bool = setting(False, "Fixed at init. Start from the model's public weights.")
-    weights: str = setting("", "Fixed at init. Start from this .safetensors file or model folder.")
+    weights: str = setting(
+        "", "Fixed at init. A safetensors or PyTorch file, or a model folder: see `trained-by`."
+    )
+    origin: str = setting(
+        "", "Fixed at init. With an adopted model: the file that its training started from."
+    )
     frozen_backbone: bool = setting(
         False,
         "Fixed at init. Train only the last layer of a pretrained model. Silos keep their images' "
         "features, and only that layer travels.",
     )
-    trained_by: Literal["", "none"] = setting(
+    trained_by: str = setting(
         "",
-        'With `weights`, or a factory that loads its own: "none" declares that no image of any '
-        "silo, now or later, helped to train them. No erasure reaches them.",
+        'Who trained `weights`, or those that a factory loads. "none" declares that no image of '
+        'any silo did, and training starts from them. "A,B,C" adopts them as a trained model.',
     )
     image_size: int = setting(
         0,
@@ -218,7 +223,7 @@ class Settings(Options):
     precision: Literal["auto", "float32"] = setting(
         "auto", "auto trains in bfloat16 where the hardware has it; float32 never does."
     )
-    half_traffic: bool = setting(True, "Ordinary rounds travel in 16 bits. Surgery never does.")
+    half_traffic: bool = setting(True, "Ordinary rounds travel in 16 bits.")
     threads: int = setting(0, "CPU threads for each silo; 0 is all that it is allowed.", ge=0)
 
     keep_solo_models: bool = setting(
@@ -230,10 +235,11 @@ class Settings(Options):
     )
     given_split_is_random: bool = setting(
         False,
-        "Silos that bring their own train/test split drew it at random, so it can test surgery.",
+        "Silos that bring their own train/test split drew it at random, and an adopted model was "
+        "not trained on its test side. It can then test surgery.",
     )
     accuracy_tolerance: float = setting(
-        0.03, "Retained accuracy that a surgery may lose and still pass.", ge=0, le=1
+        0.03, "Accuracy that a surgery may cost any silo, and all together.", ge=0, le=1
     )
     recovery_epochs: float = setting(
         0.0,
@@ -253,6 +259,25 @@ class Settings(Options):
         60, "Deployment: seconds that an operation waits for offline silos.", ge=0
     )
     quorum: float = setting(0.6, "Deployment: share of the silos that a round needs.", gt=0, le=1)
+
+    @property
+    def trainers(self) -> list[str]:
+        """Who trained the model that is to be adopted. Empty if there is no such model."""
+        names = [name.strip() for name in self.trained_by.split(",") if name.strip()]
+        return [] if names == ["none"] else list(dict.fromkeys(names))
+
+    @field_validator("trained_by", mode="before")
+    @classmethod
+    def names_in_one_text(cls, given: object) -> object:
+        names = given.split(",") if isinstance(given, str) else given
+        if not isinstance(names, list | tuple):
+            return given
+        names = [name for name in (str(name).strip() for name in names) if name]
+        if "none" not in map(str.lower, names):
+            return ",".join(names)
+        if len(names) > 1:
+            raise ValueError('give "none" or names, not both')
+        return "none"
 
     @field_validator("mean", "std", mode="before")
     @classmethod

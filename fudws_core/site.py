@@ -33,6 +33,8 @@ class Site:
     held_out: Subset
     store: Store
     erasures: int
+    # The model may have been trained elsewhere, on either side of this silo's split.
+    is_adopted: bool = False
     # Only in `compare` is a leaver sent anything.
     is_leaver: bool = False
     # Summary numbers for the coordinator.
@@ -60,6 +62,10 @@ class Site:
         chosen = is_probe(self.training.groups, self.settings.probe_share, self.erasures)
         return self.training.where(~chosen)
 
+    @property
+    def training_for_job(self) -> Subset:
+        return self.without_probes if self.options.get("without_probes") else self.training
+
     def load(self, weights: Weights) -> nn.Module:
         self.model.load_state_dict(weights)
         return self.model
@@ -67,7 +73,7 @@ class Site:
     def local_weights(self) -> Weights:
         """The silo's last local model. A silo that has none uses the global one."""
         blob = self.store.read(self.job.local) if self.job.local else None
-        return unpack(blob) if blob else self.received["model"]
+        return unpack(blob) if blob else self.received.get("current", self.received["model"])
 
     def remember(self, name: str, tensors: Weights) -> None:
         """Keep tensors at the silo for later rounds of this attempt."""

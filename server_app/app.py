@@ -90,7 +90,7 @@ def dispatch(
         case "demo":
             operations.train(strategy, None)
             for method in [config.method] if config.method else demo.METHODS:
-                # Surgery that fails its test ends in retraining, which leaves nothing to do.
+                # A surgery that gave way to an exact route has left nothing to do.
                 if all(
                     erasure.verdict != "exact" for erasure in workspace.history.erasures.values()
                 ):

@@ -57,7 +57,8 @@ class UnlearningStrategy(Strategy):
     ) -> Iterable[Message]:
         """Broadcast θ, which is `arrays["model"]`, to the remaining silos.
 
-        In the first round of a surgery, θ_prev goes with it as "previous", and the origin too.
+        In the first round of a surgery that is the origin, and θ and θ_prev go with it as
+        "current" and "previous".
         """
         history = self.history
         usual = ordinary_round(
@@ -136,7 +137,9 @@ class UnlearningStrategy(Strategy):
                 self._layouts |= {key: halve(self._starts[key]) for key in shared}
                 shared = {key: as_array(pack(self._layouts[key])) for key in shared}
             elif assignment.returns_patches:
-                self._layouts |= {key: compressed_layout(self._starts[key]) for key in shared}
+                self._layouts[keys["model"]] = compressed_layout(self._starts[keys["model"]])
+                others = (keys[role] for role in assignment.send)
+                shared |= {key: as_array(pack(halve(self._starts[key]))) for key in others}
             parents = [model.number for model in assignment.models.values()]
             for silo in assignment.silos:
                 own: dict[str, object] = {"models": keys, "parents": parents}
@@ -146,7 +149,7 @@ class UnlearningStrategy(Strategy):
                     held = self.silos.held.get(silo, [])
                     own["parcel"], blob = self.parcels.wrap(assignment.model, held)
                     self._outgoing[silo][key] = as_array(blob)
-                else:
+                if job.subject == "model":
                     own["local"] = self.history.local_keys.get(silo)
                 jobs[silo].append(job.model_copy(update=own))
         self._jobs = jobs

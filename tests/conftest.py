@@ -16,7 +16,7 @@ def pytest_collection_modifyitems(items):
     """The longest tests start first, and a module's costly fixtures are made by one worker only."""
     items.sort(key=lambda item: item.path.name not in ("test_docs.py", "test_commands.py"))
     for item in items:
-        if item.path.name in ("test_compare.py", "test_audit.py", "test_verify.py"):
+        if item.path.name in ("test_compare.py", "test_surgery_verdict.py", "test_verify.py"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

@@ -26,9 +26,9 @@ def surgery(scratch: Path, data: Path, model: str, size: int) -> dict[str, float
     workspace = operate(Workspace(init(scratch / f"surgery-{model}", data, **settings)), "train")
     cuts, untimed = [], default_method.cut
 
-    def timed(*arguments: Any) -> object:
+    def timed(*arguments: Any, **models: Any) -> object:
         started = time.process_time()
-        trainable = untimed(*arguments)
+        trainable = untimed(*arguments, **models)
         cuts.append(time.process_time() - started)
         return trainable
 

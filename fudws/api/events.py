@@ -36,7 +36,7 @@ class LedgerNews:
             self.seen += 1
             if progress := progress_at(self.workspace, entry.number):
                 self.on_event(progress)
-            elif isinstance(entry.event, events.Note):
+            elif isinstance(entry.event, events.Note | events.GaveUp):
                 self.on_event(Remark(entry.event.text))
             elif isinstance(entry.event, events.Request):
                 what = ", ".join(entry.event.names) or "removed images"

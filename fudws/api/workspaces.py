@@ -35,8 +35,9 @@ def init(
         raise FudwsError('Give classes and addresses as lists, such as ["benign", "malignant"].')
     if bool(data) == bool(addresses) or not (data or classes):
         raise FudwsError("Give --data DIR to simulate, or else --classes and --address to deploy.")
-    if settings.get("weights"):
-        settings["weights"] = str(Path(settings["weights"]).resolve())
+    for file in ("weights", "origin"):
+        if settings.get(file):
+            settings[file] = str(Path(settings[file]).resolve())
     chosen = Settings.read(Path(settings_file)) if settings_file else Settings()
     chosen = chosen.changed({key: value for key, value in settings.items() if value is not None})
     if chosen.model.startswith("__main__:"):
@@ -48,7 +49,11 @@ def init(
     if data:
         from server_app.workspace.create import create_from_data
 
-        create_from_data(folder, chosen, Path(data), class_list)
+        made = create_from_data(folder, chosen, Path(data), class_list)
+        # Its accuracy shows at once whether the classes and the preprocessing are right.
+        if chosen.trainers:
+            with made.commanding():
+                runs.run(LedgerNews(made, ignore), "evaluate")
     else:
         from fudws.runtime.coordinator.deployment import create_deployment
 

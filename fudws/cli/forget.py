@@ -37,7 +37,7 @@ def forget(
     ] = None,
     accept_unverified: Annotated[
         bool,
-        Option("--accept-unverified", help="Keep a surgery that cannot be tested. Goes on record."),
+        Option("--accept-unverified", help="Skip surgery's test, and keep it. Goes on record."),
     ] = False,
     allow_missing: AllowMissing = False,
     keep_classes: KeepClasses = False,
@@ -107,10 +107,8 @@ def show_plan(plan: "fudws.Plan") -> None:
     say(plan.explanation, "yellow" if plan.verdict == "unverified" else None)
     say(f"Method: {plan.method}. Verdict to expect: {plan.verdict}.")
     if (cost := plan.cost) and cost.rounds:
-        say(
-            f"Estimated wait: {duration(cost.wait_seconds or 0)}, with "
-            f"{cost.traffic_bytes / 1e6:,.1f} MB of traffic."
-        )
+        wait = duration(cost.wait_seconds) if cost.wait_seconds else "unknown, as no round has run"
+        say(f"Estimated wait: {wait}, with {cost.traffic_bytes / 1e6:,.1f} MB of traffic.")
     elif cost:
         say("That takes no training and no traffic, so it is done at once.")
     if plan.classes_leaving:

@@ -12,6 +12,8 @@ from fudws.cli.terminal import say, show_table
 if TYPE_CHECKING:
     from server_app.workspace import Workspace
 
+GUESSING_MARGIN = 0.1
+
 
 def init(
     folder: WorkspaceFolder,
@@ -29,14 +31,21 @@ def init(
     ] = None,
     pretrained: Annotated[bool, Option("--pretrained", help="Start from public weights.")] = False,
     weights: Annotated[
-        Path | None, Option(help="Start from this .safetensors file, or a model's folder.")
+        Path | None, Option(help="A safetensors or PyTorch file, or a model's folder.")
+    ] = None,
+    origin: Annotated[
+        Path | None, Option(help="The file that an adopted model's training started from.")
     ] = None,
     frozen_backbone: Annotated[
         bool, Option("--frozen-backbone", help="Train only a pretrained model's last layer.")
     ] = False,
     trained_by: Annotated[
         str | None,
-        Option(metavar="none", help="Declare that no silo's images trained the starting weights."),
+        Option(
+            metavar="none|A,B,C",
+            help="Who trained --weights. With none, no silo did, and training starts from them. "
+            "Names adopt them as a trained model, from which those can be forgotten.",
+        ),
     ] = None,
     mean: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
     std: Annotated[str | None, Option(metavar="R,G,B", help="Of the model's input.")] = None,
@@ -64,6 +73,7 @@ def init(
         model=model,
         pretrained=pretrained or None,
         weights=weights,
+        origin=origin,
         frozen_backbone=frozen_backbone or None,
         trained_by=trained_by,
         mean=mean,
@@ -83,12 +93,47 @@ def init(
     say(f"Classes: {', '.join(status.classes)}")
     if not address:
         show_sites(workspace)
+    if history.adoption:
+        show_adoption(workspace, status)
     say(f"Made {folder}. Its settings are in {folder / 'fudws.toml'}.")
     say(
         f"Next: fudws silo add {folder} NAME, and fudws serve {folder}"
         if address
+        else f"Next: fudws forget {folder} NAME --method fudws"
+        if history.adoption
         else f"Next: fudws train {folder}"
     )
+
+
+def show_adoption(workspace: "Workspace", status: "fudws.Status") -> None:
+    from fudws.cli.views import show_accuracy
+    from fudws_core.audit.verdict import pooled_accuracy
+
+    history, blueprint = workspace.history, workspace.blueprint
+    say(f"Adopted a model that was trained by {', '.join(history.trainers)}.", "bold")
+    if (absent := history.absent_trainers) and not workspace.deployed:
+        say(
+            f"No images are here for {', '.join(absent)}. If that is not a misspelling, all is "
+            "well: a leaver's are not needed.",
+            "yellow",
+        )
+    if not (blueprint.pretrained or history.created.fixed["origin"]):
+        say(
+            "Its origin is unknown, so an erasure learns most layers anew, from random weights. If "
+            "it started from public weights, adopt it again with --pretrained, which keeps those."
+        )
+    if not status.accuracy:
+        return
+    show_accuracy(status.accuracy)
+    say("The model may have been trained on these images, and the figures would then flatter it.")
+    accuracy = pooled_accuracy(status.accuracy.values(), balanced=True) or 0
+    if accuracy < 1 / len(blueprint.classes) + GUESSING_MARGIN:
+        say(
+            "That is little better than guessing. Check that --classes has the model's order, and "
+            f"that it was trained with --image-size {blueprint.image_size}, --mean "
+            f"{','.join(map(str, blueprint.mean))} and --std {','.join(map(str, blueprint.std))}.",
+            "bold yellow",
+        )
 
 
 def show_sites(workspace: "Workspace") -> None:

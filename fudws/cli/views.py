@@ -93,8 +93,8 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
             low, high = interval(look.after)
             say(
                 "How far test images stand out as memorised (AUC; 0.5 is not at all): "
-                f"{look.before.auc:.3f} before, {look.after.auc:.3f} after "
-                f"(90% interval {low:.3f} to {high:.3f})."
+                f"{look.before.auc:.3f} without the cut, {look.after.auc:.3f} with it "
+                f"(95% interval {low:.3f} to {high:.3f})."
             )
     model = history.models[erasure.model]
     if absent := sorted(
@@ -105,6 +105,9 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
             "Once they are back, `fudws forget WORKSPACE --method solo` builds it again with them.",
             "bold yellow",
         )
+    if history.adoption:
+        file = history.created.fixed["weights"]
+        say(f"No erasure reaches {file}, which was adopted. Delete it and its copies.", "yellow")
     if erasure.classes:
         say(f"Classes that remain: {', '.join(workspace.blueprint.classes)}")
     if erasure.removed_images:

@@ -42,7 +42,7 @@ class Study(Options):
     target: str = setting("", "The class that the backdoors give. Default: the first.")
     skip: list[Extra] = setting([], "Extras to leave out.")
     durability_rounds: int = setting(10, "Ordinary rounds of the durability test.", ge=1)
-    accept_unverified: bool = setting(True, "`fudws` operates even where it cannot test.")
+    accept_unverified: bool = setting(True, "`fudws` skips its test, and is kept.")
     settings: Settings = setting(Settings(), "The federation's settings.")
 
     @property
@@ -89,6 +89,11 @@ class Study(Options):
             raise FudwsError(
                 "With a frozen backbone every erasure fits the last layer again, so there are no "
                 "methods to compare. Leave out frozen-backbone."
+            )
+        if self.settings.trainers:
+            raise FudwsError(
+                "A comparison plants backdoors while it trains its own model, so it cannot adopt "
+                'one. Set trained-by = "none", or leave out the weights.'
             )
         for name, changes in self.variants.items():
             if [] in changes.values():

@@ -43,7 +43,8 @@ SAME_IMAGES_UNSEEN = (
 def origin_of(history: History) -> Origin:
     fixed, declared = history.created.fixed, history.declared
     from_factory = ":" in fixed["model"] and (declared or history.created.blueprint.pretrained)
-    kinds = {"file": fixed["weights"], "public": fixed["pretrained"], "factory": from_factory}
+    file = fixed["origin"] if history.adoption else fixed["weights"]
+    kinds = {"file": file, "factory": from_factory, "public": fixed["pretrained"]}
     weights = next((kind for kind, applies in kinds.items() if applies), "random")
     return Origin.model_validate(
         {"weights": weights, "trained_by": declared and declared.trained_by}
@@ -144,6 +145,7 @@ def build_report(workspace: Workspace) -> Report:
         deployed=history.created.deployed,
         architecture=history.created.blueprint.model,
         origin=origin_of(history),
+        adopted_from=history.trainers,
         model=history.current.hash,
         rounds=history.current.rounds,
         remaining_silos=sorted(history.silos.keys() - leavers),

@@ -15,7 +15,8 @@ LONGEST_LABEL = 28
 
 
 def draw_tests(tests: list[ProbeTest], axes: Axes) -> None:
-    rows = [("Old model (control)", tests[0].control, ORANGE)]
+    control = "Without the cut" if tests[0].control_recovered else "Old model"
+    rows = [(f"{control} (control)", tests[0].control, ORANGE)]
     rows += [(f"Candidate {at}", test.candidate, BLUE) for at, test in enumerate(tests, 1)]
     axes.axvspan(CHANCE - MARGIN, CHANCE + MARGIN, color=GREEN, alpha=0.12, linewidth=0)
     axes.axvline(CHANCE, color=GREY, linewidth=1)

@@ -5,9 +5,10 @@ from datetime import datetime
 from fudws.report.facts import Deletion, Effect, ErasureFacts, Estimate, ProbeTest
 from fudws.report.timeline import Timeline, label_of, select
 from fudws.report.work import cost_of, work_until
-from fudws_core.audit.verdict import Z_ONCE, Z_REPEATED, CandidateTest, interval, pooled_probes
+from fudws_core.audit.verdict import Z_90, Z_95, CandidateTest, interval, pooled_probes
 from fudws_core.protocol import Membership
 from server_app.workspace import events
+from server_app.workspace.plan import UNTOUCHED
 from server_app.workspace.summary import scores_in
 
 
@@ -22,8 +23,8 @@ def estimate(test: Membership | None, z: float) -> Estimate | None:
 
 def probe_test(look: CandidateTest, committed: bool) -> ProbeTest:
     return ProbeTest(
-        control=estimate(look.before, Z_ONCE),
-        candidate=estimate(look.after, Z_REPEATED),
+        control=estimate(look.before, Z_90),
+        candidate=estimate(look.after, Z_95),
         accuracy_before=look.accuracy_before,
         accuracy_after=look.accuracy_after,
         accuracy_tolerance=look.accuracy_tolerance,
@@ -32,6 +33,7 @@ def probe_test(look: CandidateTest, committed: bool) -> ProbeTest:
         at_chance=look.at_chance,
         kept_accuracy=look.kept_accuracy,
         passed=look.passed,
+        control_recovered=look.control_recovered,
         committed=committed,
     )
 
@@ -63,13 +65,15 @@ def deletions(timeline: Timeline, number: int) -> list[Deletion]:
 def erasure_facts(timeline: Timeline, number: int) -> ErasureFacts:
     history = timeline.history
     erasure, work = history.erasures[number], work_until(timeline, number)
-    planned = work.methods_tried[-1] if work.methods_tried else erasure.method
+    asked = {history.requests[notice.request].method for notice in erasure.notices}
+    restored = any(history.requests[notice.request].repeats for notice in erasure.notices)
+    fell_back = asked == {"fudws"} and erasure.method not in ("fudws", UNTOUCHED) and not restored
     return ErasureFacts(
         entry=number,
         time=timeline.time(number),
         labels=list(dict.fromkeys(label_of(history.requests[n.request]) for n in erasure.notices)),
         method=erasure.method,
-        fell_back_from=None if planned == erasure.method else planned,
+        fell_back_from="fudws" if fell_back else None,
         verdict=erasure.verdict,
         model_before=history.models[erasure.before].hash,
         model_after=history.models[erasure.model].hash,

@@ -96,6 +96,8 @@ class ProbeTest(Record):
     at_chance: bool
     kept_accuracy: bool
     passed: bool
+    # The control had the candidate's recovery, without the cut. Otherwise it is the old model.
+    control_recovered: bool = False
     # False for a candidate that was thrown away.
     committed: bool
 
@@ -162,6 +164,8 @@ class Report(Record):
     deployed: bool
     architecture: str
     origin: Origin
+    # Who had trained the model elsewhere, by the operator's word. Empty if it began here.
+    adopted_from: list[str] = []
     model: str
     rounds: int
     remaining_silos: list[str]

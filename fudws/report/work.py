@@ -60,7 +60,9 @@ def work_until(timeline: Timeline, end: int) -> Work:
         expected_verdict=attempts[-1][1].expected_verdict if attempts else None,
         expected_cost=attempts[-1][1].expected_cost if attempts else None,
         notes=[
-            TimedNote(time=at.time, text=note.text) for at, note in select(entries, events.Note)
+            TimedNote(time=entry.time, text=entry.event.text)
+            for entry in entries
+            if isinstance(entry.event, events.Note | events.GaveUp)
         ],
         missing=[
             Absence(silo=silo, reason=reason, steps=count)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fudws_core.audit.membership import MembershipTest
-from fudws_core.audit.verdict import CHANCE, MARGIN, Z_ONCE, CandidateTest, interval
+from fudws_core.audit.verdict import CHANCE, MARGIN, Z_90, CandidateTest, interval
 from fudws_core.protocol import Membership, Record
 
 Finding = Literal["passed", "failed", "unverified"]
@@ -29,7 +29,7 @@ class Figure(Record):
 
 
 def auc_figure(test: Membership) -> Figure:
-    low, high = interval(test, Z_ONCE)
+    low, high = interval(test, Z_90)
     return Figure(value=test.auc, low=max(0, low), high=min(1, high))
 
 
@@ -95,7 +95,7 @@ def judge(
         )
     if not look.fell:
         return "unverified", "The model's AUC is not clearly lower than it was before you left."
-    low, high = interval(model, Z_ONCE)
+    low, high = interval(model, Z_90)
     if not CHANCE - MARGIN < low <= high < CHANCE + MARGIN:
         return "unverified", (
             f"The AUC fell, but its interval reaches outside {CHANCE} ± {MARGIN}. Some memory may "

@@ -16,17 +16,16 @@ MEANINGS: dict[Verdict, str] = {
         "Test images that the old model had memorised no longer stand out. That covers memorised "
         "images only, and is evidence, not proof."
     ),
-    "unverified": "Nothing shows that the leaver's influence is gone. --method retrain removes it.",
+    "unverified": "Nothing shows that the leaver's influence is gone. --method solo removes it.",
 }
 
 CHANCE = 0.5
 MARGIN = 0.05
-# A request may test this many models, and each test gets that share of the 5% error.
-LOOKS = 2
-Z_ONCE = NormalDist().inv_cdf(0.95)
-Z_REPEATED = NormalDist().inv_cdf(1 - 0.05 / LOOKS)
+# For a 90% interval, and for the 95% interval by which a candidate is judged.
+Z_90 = NormalDist().inv_cdf(0.95)
+Z_95 = NormalDist().inv_cdf(0.975)
 # With a larger standard error, even a retrained model would fail more often than pass.
-LARGEST_ERROR = MARGIN / (Z_REPEATED + NormalDist().inv_cdf(0.75))
+LARGEST_ERROR = MARGIN / (Z_95 + NormalDist().inv_cdf(0.75))
 
 
 def pooled_accuracy(scores: Iterable[Scores], balanced: bool = False) -> float | None:
@@ -55,14 +54,13 @@ def pooled_probes(scores: Iterable[Scores]) -> Membership | None:
     return pool([silo.probes for silo in scores if silo.probes])
 
 
-def interval(test: Membership, z: float = Z_REPEATED) -> tuple[float, float]:
+def interval(test: Membership, z: float = Z_95) -> tuple[float, float]:
     reach = z * math.sqrt(test.variance)
     return test.auc - reach, test.auc + reach
 
 
-def has_enough_images(before: BySilo) -> bool:
-    probes = pooled_probes(before.values())
-    return probes is not None and math.sqrt(probes.variance) <= LARGEST_ERROR
+def has_signal(test: Membership | None) -> bool:
+    return test is not None and interval(test, Z_90)[0] > CHANCE
 
 
 def why_untestable(before: BySilo) -> str | None:
@@ -70,24 +68,26 @@ def why_untestable(before: BySilo) -> str | None:
     probes = pooled_probes(before.values())
     if probes is None:
         return "no remaining silo has randomly held-out images to test with"
-    if not has_enough_images(before):
+    if math.sqrt(probes.variance) > LARGEST_ERROR:
         return (
             f"there are too few images to test with ({probes.members} probes and "
             f"{probes.others} held-out images)"
         )
-    if interval(probes, Z_ONCE)[0] <= CHANCE:
+    if not has_signal(probes):
         return f"the model shows no memory of its training images (probe AUC {probes.auc:.3f})"
     return None
 
 
 class CandidateTest(Record):
-    """One test of one candidate model against the model before surgery."""
+    """One test of one candidate model against a control, which `before` is of."""
 
     before: Membership | None
     after: Membership | None
     accuracy_before: float | None
     accuracy_after: float | None
     accuracy_tolerance: float
+    # The control had the candidate's recovery, without the cut. Otherwise it is the old model.
+    control_recovered: bool = False
 
     @classmethod
     def of(cls, before: BySilo, after: BySilo, accuracy_tolerance: float) -> "CandidateTest":
@@ -101,9 +101,23 @@ class CandidateTest(Record):
             accuracy_tolerance=accuracy_tolerance,
         )
 
+    @classmethod
+    def against_control(
+        cls, old: BySilo, control: BySilo, after: BySilo, accuracy_tolerance: float
+    ) -> "CandidateTest":
+        """Accuracy still counts from the old model's. The same silos must test both models."""
+        accuracy = cls.of(old, after, accuracy_tolerance)
+        tested = [silo for silo in sorted(control) if control[silo].probes]
+        is_whole = all(silo in after and after[silo].probes for silo in tested)
+        probes = {
+            "before": pooled_probes(control[silo] for silo in tested),
+            "after": pooled_probes(after[silo] for silo in tested) if is_whole else None,
+        }
+        return accuracy.model_copy(update={**probes, "control_recovered": True})
+
     @property
     def had_signal(self) -> bool:
-        return self.before is not None and interval(self.before, Z_ONCE)[0] > CHANCE
+        return has_signal(self.before)
 
     @property
     def fell(self) -> bool:
@@ -112,7 +126,7 @@ class CandidateTest(Record):
         variance = self.after.drop_variance
         if variance is None:
             variance = self.before.variance + self.after.variance
-        return self.before.auc - self.after.auc > Z_REPEATED * math.sqrt(variance)
+        return self.before.auc - self.after.auc > Z_95 * math.sqrt(variance)
 
     @property
     def at_chance(self) -> bool:

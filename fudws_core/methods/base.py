@@ -43,6 +43,7 @@ class HeadFit:
     accuracy: float
     training_accuracy: float
     held_out_images: int
+    scores: BySilo
 
 
 # Makes the next global model from the last one and the silos' updates, which come sorted by silo.
@@ -66,6 +67,15 @@ class Federation(Protocol):
     remaining: list[str]
     leavers: list[str]
     accept_unverified: bool
+    # The current model was trained elsewhere, or descends from one that was.
+    is_adopted: bool
+    # From the plan: whether surgery is to be tested, and whether it may end `unverified`.
+    is_tested: bool
+    keeps_unverified: bool
+    # The remaining silos' scores of the current model, if they are on record.
+    scores_before: BySilo
+    # Why no test in this attempt can earn `passed`, from the calls so far. Empty if one can.
+    flaw_in_test: str
 
     @property
     def has_head(self) -> bool:
@@ -97,13 +107,17 @@ class Federation(Protocol):
         options: Mapping[str, float],
         previous: ModelVersion | None = None,
         momentum: float = 0,
+        send: Mapping[str, ModelVersion | None] | None = None,
+        weighting: Weighting = "root of images",
     ) -> ModelVersion:
-        """As `round`, but only 4-bit changes travel. Silos count by the root of their images.
+        """As `round`, but only 4-bit changes travel, and what `send` adds travels in 16 bits.
 
         The coordinator adds `momentum` times the step that led from `previous` to `model`.
         """
 
-    def fit_head(self, model: ModelVersion) -> HeadFit:
+    def fit_head(
+        self, model: ModelVersion, weighting: Weighting = "images", without_probes: bool = False
+    ) -> HeadFit:
         """The model with a calibrated head that the silos have agreed on."""
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
@@ -117,8 +131,8 @@ class Federation(Protocol):
     ) -> Mapping[str, Result]:
         """Run the method's silo step for the `measures` that it reports. No weights come back."""
 
-    def probe(self, model: ModelVersion, when: Literal["before", "after"]) -> BySilo:
-        """Each remaining silo's accuracy and probe test."""
+    def probe(self, model: ModelVersion, when: Literal["before", "after"] | None) -> BySilo:
+        """Each remaining silo's accuracy, and its probe test unless `when` is None."""
 
     def weights(self, model: ModelVersion) -> Weights: ...
 
@@ -129,8 +143,16 @@ class Federation(Protocol):
 @dataclass(frozen=True)
 class Outcome:
     model: ModelVersion
-    # Every test that was made, in order. The last is of `model`, unless that is retrained.
+    # Every test that was made, in order. The last is of `model`.
     looks: list[CandidateTest] = field(default_factory=list)
+
+
+class GiveUp(Exception):
+    """Raised by a server step whose model must not be kept. An exact route then takes over."""
+
+    def __init__(self, reason: str, looks: Sequence[CandidateTest] = ()) -> None:
+        super().__init__(reason)
+        self.looks = list(looks)
 
 
 @dataclass(frozen=True)

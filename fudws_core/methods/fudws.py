@@ -1,96 +1,121 @@
-"""FU-DWS surgery: prune and trim toward the origin, test on probes, recover. See docs/method.md."""
+"""FU-DWS surgery: cut toward the origin, recover in few rounds, and test. See docs/method.md."""
 
-import math
-
-from fudws_core.audit.verdict import LOOKS, BySilo, CandidateTest, has_enough_images, why_untestable
-from fudws_core.methods.base import Federation, Method, Outcome, catch_up
-from fudws_core.methods.recovery import Recovery, calibration_batch, short_round
-from fudws_core.methods.schedule import recovery_epochs
+from fudws_core.audit.guard import clear_losses
+from fudws_core.audit.verdict import BySilo, CandidateTest, has_signal, pooled_probes
+from fudws_core.methods.base import Federation, GiveUp, Method, ModelVersion, Outcome
+from fudws_core.methods.recovery import calibration_batch, recover, short_round
+from fudws_core.methods.schedule import Recovery, mending, surgery_recovery
 from fudws_core.site import Site
-from fudws_core.surgery import channels_to_keep, channels_to_train, saliency, trim
-from fudws_core.surgery.channels import ChannelMask
-from fudws_core.training.batches import Subset
+from fudws_core.surgery.cut import cut
 
-# τ, the share of the layers that keep anything, and ρ in the first and the last of those.
-DEPTHS = (
-    {"threshold": 0.1, "reach": 0.5, "first": 1.0, "last": 10.0},
-    {"threshold": 0.3, "reach": 0.25, "first": 10.0, "last": 100.0},
-    {"threshold": 0.3, "reach": 0.1, "first": 100.0, "last": 100.0},
-)
-FREEZE_THRESHOLD = 0.05
-SALIENCY_IMAGES = 64
-# The share of the recovery after which the probes are tested, and then rejoin it.
-TESTED_AT = 0.5
+# An adopted model may have trained on the held-out images, and so seem better by about this much.
+FLATTERY = 0.1
 
 
 def server(federation: Federation) -> Outcome:
-    before = federation.probe(federation.current, "before")
-    untestable, looks = why_untestable(before), list[CandidateTest]()
-    if untestable and not federation.accept_unverified:
-        federation.note(f"Surgery cannot be tested: {untestable}. Retraining instead.")
-    elif outcome := operate(federation, before, looks, lenient=bool(untestable)):
-        return outcome
-    return Outcome(catch_up(federation, federation.origin), looks)
+    pretrained, rounds = federation.blueprint.pretrained, federation.current.rounds
+    length = surgery_recovery(federation.settings, pretrained, rounds)
+    control = run_control(federation, length) if federation.is_tested else None
+    model, scores = operate(federation, length, without_probes=control is not None)
+    looks = [look_at(federation, model, control)] if control else []
+    if losses := losses_in(federation, scores):
+        if not federation.keeps_unverified:
+            raise GiveUp(f"Surgery cost too much accuracy: {losses}.", looks)
+        # Its test was of the model before this, so it ends untested.
+        return Outcome(mend(federation, model, mending(length), losses))
+    has_passed = looks and looks[0].passed and not federation.flaw_in_test
+    if not (has_passed or federation.keeps_unverified):
+        reason = federation.flaw_in_test or "it did not pass its test"
+        raise GiveUp(f"Surgery cannot be vouched for: {reason}.", looks)
+    return Outcome(model, looks)
 
 
-def operate(
-    federation: Federation, before: BySilo, looks: list[CandidateTest], lenient: bool
-) -> Outcome | None:
-    """`lenient`: the test cannot tell, so only a clear failure stops the surgery."""
-    settings, pretrained = federation.settings, federation.blueprint.pretrained
-    lengths = recovery_epochs(settings, pretrained)
-    tolerance = settings.accuracy_tolerance
-    send = {"previous": federation.previous, "origin": federation.origin}
-    # A short recovery overwrites little, so the cut must do more.
-    start = 1 if pretrained or not has_enough_images(before) else 0
-    for depth in DEPTHS[start:][:LOOKS]:
-        first, *further = (Recovery(federation, epochs) for epochs in lengths)
-        model = first.run(first.round(federation.current, send, **depth), until=TESTED_AT)
-        look = CandidateTest.of(before, federation.probe(model, "after"), tolerance)
-        if not (look.forgot or (lenient and not look.still_remembers)):
-            looks.append(look.model_copy(update={"accuracy_after": None}))
-            continue
-        for recovery in (first, *further):
-            model = recovery.run(model, with_probes=True)
-            finished = CandidateTest.of(before, federation.probe(model, "before"), tolerance)
-            if finished.kept_accuracy:
-                break
-        looks.append(finished.model_copy(update={"before": look.before, "after": look.after}))
-        if finished.kept_accuracy or (lenient and not clearly_lost_accuracy(finished, before)):
-            return Outcome(model, looks)
-        federation.note("Surgery cost too much accuracy. Retraining instead.")
-        return None
-    federation.note("No depth of surgery passed the probe test. Retraining instead.")
+def run_control(federation: Federation, length: Recovery) -> BySilo | None:
+    """The control. Unless the probes still stand out in it, their test says nothing of a cut."""
+    control = None
+    if not federation.flaw_in_test:
+        federation.note("First the control: the same recovery without the cut, which must fail.")
+        uncut = recover(federation, federation.current, length, without_probes=True)
+        control = federation.probe(with_head(federation, uncut)[0], "before")
+    if control and has_signal(pooled_probes(control.values())) and not federation.flaw_in_test:
+        return control
+    reason = federation.flaw_in_test or "recovery without the cut would pass the test too"
+    if not federation.keeps_unverified:
+        raise GiveUp(f"Surgery cannot be tested: {reason}.")
+    federation.note(f"Surgery cannot be tested: {reason}.")
     return None
 
 
-def clearly_lost_accuracy(look: CandidateTest, before: BySilo) -> bool:
-    """By two standard errors more than the tolerance."""
-    if (accuracy := look.accuracy_before) is None:
-        return False
-    error = math.sqrt(accuracy * (1 - accuracy) / sum(s.images for s in before.values()))
-    return (look.accuracy_after or 0) < accuracy - look.accuracy_tolerance - 2 * error
+def operate(
+    federation: Federation, length: Recovery, without_probes: bool
+) -> tuple[ModelVersion, BySilo]:
+    """Little is left of θ after the cut, so the silos reply with a change to the origin."""
+    send = {"current": federation.current, "previous": federation.previous}
+    options = {**length.options(0), "without_probes": without_probes}
+    model = federation.patch_round(federation.origin, options, send=send)
+    model = recover(federation, model, length, first=1, without_probes=without_probes)
+    return with_head(federation, model, without_probes)
+
+
+def with_head(
+    federation: Federation, model: ModelVersion, without_probes: bool = True
+) -> tuple[ModelVersion, BySilo]:
+    if not federation.has_head:
+        return model, federation.probe(model, None)
+    fit = federation.fit_head(model, "root of images", without_probes)
+    return fit.model, fit.scores
+
+
+def look_at(federation: Federation, model: ModelVersion, control: BySilo) -> CandidateTest:
+    after, tolerance = federation.probe(model, "after"), tolerance_of(federation)
+    look = CandidateTest.against_control(federation.scores_before, control, after, tolerance)
+    if look.still_remembers:
+        raise GiveUp("After surgery, the test images still stand out as memorised.", [look])
+    return look
+
+
+def tolerance_of(federation: Federation) -> float:
+    settings = federation.settings
+    is_flattered = federation.is_adopted and not settings.given_split_is_random
+    return settings.accuracy_tolerance + FLATTERY * is_flattered
+
+
+def losses_in(federation: Federation, scores: BySilo) -> str:
+    losses = clear_losses(federation.scores_before, scores, tolerance_of(federation))
+    return ", ".join(f"{name} {old:.1%} to {new:.1%}" for name, (old, new) in losses.items())
+
+
+def mend(
+    federation: Federation, model: ModelVersion, length: Recovery, losses: str
+) -> ModelVersion:
+    federation.note(f"Accuracy is still short: {losses}. Recovery goes on, with all silos alike.")
+    model = recover(federation, model, length)
+    model, scores = with_head(federation, model, without_probes=False)
+    if losses := losses_in(federation, scores):
+        # Nothing says that a rebuild here could match a training that was done elsewhere.
+        if not federation.is_adopted:
+            raise GiveUp(f"Surgery cost too much accuracy: {losses}.")
+        federation.note(f"Accuracy remains short: {losses}. `fudws train --rounds N` may help.")
+    return model
 
 
 def silo(site: Site) -> None:
-    images = site.training if site.options.get("with_probes") else site.without_probes
-    short_round(site, images, cut(site, images) if "threshold" in site.options else None)
-
-
-def cut(site: Site, images: Subset) -> ChannelMask | None:
-    """Operate on `site.model`. Returns the channels that the first round may train."""
-    depth, (pixels, labels), trainable = site.options, calibration_batch(images), None
-    with site.recipe.autocast():
-        local = saliency(site.load(site.local_weights()), [pixels[:SALIENCY_IMAGES]])
-        keep = channels_to_keep(local, depth["threshold"])
-        if "previous" in site.received:
-            previous = saliency(site.load(site.received["previous"]), [pixels[:SALIENCY_IMAGES]])
-            moved = channels_to_train(local, previous, FREEZE_THRESHOLD)
-            # A pruned channel has nothing left to protect.
-            trainable = {layer: moved[layer] | ~keep[layer] for layer in keep}
-        model, strengths = site.load(site.received["model"]), (depth["first"], depth["last"])
-        trim(model, site.received["origin"], pixels, labels, keep, strengths, depth["reach"])
-    return trainable
+    images, trainable = site.training_for_job, None
+    site.recipe = site.recipe.for_few_epochs(site.received["model"])
+    if "current" in site.received:
+        pixels, labels = calibration_batch(images)
+        with site.recipe.autocast():
+            trainable = cut(
+                site.model,
+                current=site.received["current"],
+                previous=site.received.get("previous"),
+                local=site.local_weights(),
+                origin=site.received["model"],
+                images=pixels,
+                labels=labels,
+                pretrained=site.recipe.blueprint.pretrained,
+            )
+    short_round(site, images, trainable)
 
 
 METHOD = Method(server, silo, gives_evidence=True)

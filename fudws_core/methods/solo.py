@@ -7,11 +7,10 @@ import math
 from dataclasses import replace
 
 from fudws_core.methods.base import Federation, HeadFit, Method, ModelVersion, Outcome
-from fudws_core.methods.recovery import short_round
-from fudws_core.methods.schedule import FITS_TRAINING, GENERALISES, MergeRecovery, merge_recovery
+from fudws_core.methods.recovery import recover, short_round
+from fudws_core.methods.schedule import FITS_TRAINING, GENERALISES, Recovery, merge_recovery
 from fudws_core.site import Site
 
-MOMENTUM = 0.6
 # A recovery that puts right this share of the errors, and so many points, earns a longer one.
 WORTHWHILE_SHARE, WORTHWHILE_POINTS = 0.15, 0.02
 # Over the root of the held-out images: two standard errors, if one answer in six changes.
@@ -54,31 +53,19 @@ def retrain_short(federation: Federation) -> Outcome:
     return Outcome(recover_and_fit(federation, start, length))
 
 
-def first_recovery(federation: Federation) -> MergeRecovery:
+def first_recovery(federation: Federation) -> Recovery:
     pretrained, rounds = federation.blueprint.pretrained, federation.current.rounds
     return merge_recovery(federation.settings, pretrained, rounds)
 
 
-def recover_and_fit(
-    federation: Federation, model: ModelVersion, length: MergeRecovery
-) -> ModelVersion:
+def recover_and_fit(federation: Federation, model: ModelVersion, length: Recovery) -> ModelVersion:
     model = recover(federation, model, length)
     return federation.fit_head(model).model if federation.has_head else model
 
 
-def recover(federation: Federation, model: ModelVersion, length: MergeRecovery) -> ModelVersion:
-    previous, rounds = None, length.rounds
-    for number in range(rounds):
-        options = {"round": number, "rounds": rounds, "rounds_an_epoch": length.rounds_an_epoch}
-        momentum = MOMENTUM if number < rounds - 1 else 0
-        made = federation.patch_round(model, {**options, "score": 0}, previous, momentum)
-        previous, model = model, made
-    return model
-
-
 def silo(site: Site) -> None:
     site.recipe = site.recipe.for_few_epochs(site.received["model"])
-    short_round(site, site.training, pretrained_rate=1)
+    short_round(site, site.training)
 
 
 METHOD = Method(server, silo, gives_evidence=True)

@@ -1,10 +1,9 @@
 """The model before any silo trains it. Only the coordinator runs this, and only it downloads."""
 
-from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
+from safetensors import safe_open
 from torch import nn
 
 from fudws_core.errors import FudwsError
@@ -18,6 +17,7 @@ from fudws_core.models.build import (
     prepare,
     timm_name,
 )
+from fudws_core.models.checkpoints import FILE_IN_FOLDER, read_weights, unwrapped, weights_file
 from fudws_core.models.dinov2 import DINOV2, USUAL_SIZE, is_published_dinov2, with_timm_names
 from fudws_core.models.head import MOST_FEATURES, linear_head
 from fudws_core.models.norm import batch_norms
@@ -27,8 +27,6 @@ from fudws_core.surgery.layers import Layer, find_layers, observe
 from fudws_core.weights import Weights, weights_of
 
 SMALLEST_IMAGE = 8
-# As the hub names it.
-FILE_IN_FOLDER = "model.safetensors"
 # A buffer up to this size is taken for a constant, such as the mean of each colour.
 LARGEST_CONSTANT = 8
 
@@ -38,15 +36,10 @@ def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, We
     size = settings.image_size or own_image_size(settings.model)
     if size < SMALLEST_IMAGE:
         raise FudwsError(f"image-size must be at least {SMALLEST_IMAGE}, not {size}. Raise it.")
-    if settings.weights and Path(settings.weights).is_dir():
-        settings = settings.changed({"weights": str(Path(settings.weights, FILE_IN_FOLDER))})
-    if settings.weights and not (
-        settings.weights.endswith(".safetensors") and Path(settings.weights).is_file()
-    ):
+    if settings.origin:
         raise FudwsError(
-            f"weights must name an existing .safetensors file, or a folder with {FILE_IN_FOLDER}, "
-            f"not {settings.weights}. Correct the path, or save "
-            "the weights with safetensors.torch.save_file."
+            "--origin is for adopting a trained model, with --weights and --trained-by NAMES. To "
+            "start training from a file, give it as --weights."
         )
     try:
         refuse_undeclared_weights(settings, len(classes))
@@ -127,17 +120,22 @@ def refuse_undeclared_weights(settings: Settings, num_classes: int) -> None:
         raise FudwsError(
             f"Say who trained the weights from {source}. No erasure reaches the weights that a "
             "model starts from. If no image of any silo helped to train them, add --trained-by "
-            'none, or the setting trained-by = "none". Otherwise start without them.'
+            'none, or the setting trained-by = "none". If hospitals trained them, adopt the model '
+            "with --weights FILE --trained-by A,B,C."
         )
 
 
-def refuse_an_export(path: str) -> None:
-    with safetensors.safe_open(path, "pt") as file:
-        in_workspace = (Path(path).resolve().parent.parent / "ledger.jsonl").exists()
+def refuse_an_export(given: str) -> None:
+    path = weights_file(given)
+    if path.suffix != ".safetensors":
+        return
+    with safe_open(path, "pt") as file:
+        in_workspace = (path.resolve().parent.parent / "ledger.jsonl").exists()
         if CARD in (file.metadata() or {}) or in_workspace:
             raise FudwsError(
                 f"{path} is a fudws export or model. No erasure reaches the origin, so the silos "
-                "that trained it could never be forgotten. Start from public weights, or from none."
+                "that trained it could never be forgotten. Start from public weights or from none, "
+                "or adopt it with --weights FILE --trained-by A,B,C."
             )
 
 
@@ -150,7 +148,7 @@ def given_weights(settings: Settings) -> dict[str, Any] | None:
         file = hf_hub_download(DINOV2[settings.model][0], FILE_IN_FOLDER)
     if not file:
         return None
-    weights = safetensors.torch.load_file(file)
+    weights = read_weights(file)
     if is_published_dinov2(weights):
         weights = with_timm_names(weights)
     return {"state_dict": weights, "custom_load": False}
@@ -167,7 +165,8 @@ def starting_network(settings: Settings, num_classes: int, size: int) -> nn.Modu
         raise FudwsError(f"'{settings.model}' has no public weights. Give a file with --weights.")
     network = bare_network(settings.model, num_classes, size)
     if settings.weights:
-        loaded, own = safetensors.torch.load_file(settings.weights), network.state_dict()
+        own = network.state_dict()
+        loaded = unwrapped(read_weights(settings.weights), own)
         head = find_layers(network.eval(), torch.zeros(2, 3, size, size)).head
         for key in (f"{head}.weight", f"{head}.bias"):
             if key in own and (key not in loaded or loaded[key].shape != own[key].shape):

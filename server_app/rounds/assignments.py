@@ -1,6 +1,5 @@
 """What a round is to do."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -46,7 +45,7 @@ class Assignment:
 
 def lineage_for(workspace: Workspace, track: str, model: ModelVersion) -> int:
     """Training the origin starts a new lineage."""
-    return model.lineage or zlib.crc32(f"{workspace.ledger.head}/{track}".encode()) + 1
+    return model.lineage or workspace.new_lineage(track)
 
 
 def ordinary_round(

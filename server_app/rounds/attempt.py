@@ -7,7 +7,7 @@ from typing import Literal, cast
 
 from fudws_core.audit.verdict import BySilo, pooled_accuracy
 from fudws_core.errors import FudwsError
-from fudws_core.methods.base import Combine, HeadFit, ModelVersion
+from fudws_core.methods.base import Combine, GiveUp, HeadFit, ModelVersion
 from fudws_core.methods.table import find_method
 from fudws_core.protocol import Job, Result, Weighting
 from fudws_core.weights import Weights, pack, unpack
@@ -17,8 +17,8 @@ from server_app.rounds.head import agree_on_head, score, score_head
 from server_app.rounds.solo import merge_solo_models
 from server_app.strategy import UnlearningStrategy, log
 from server_app.workspace import events
-from server_app.workspace.erasure import begin, commit, erase_at_once
-from server_app.workspace.history import attempt_track
+from server_app.workspace.erasure import TESTED_BEFORE, absence_in, begin, commit, erase_at_once
+from server_app.workspace.history import History, attempt_track
 from server_app.workspace.plan import Plan, make_plan
 from server_app.workspace.requests import inbox_lock
 from server_app.workspace.summary import scores_in
@@ -40,6 +40,12 @@ class Attempt:
         self.standby = history.usable_standby(plan.silos)
         self.remaining, self.leavers = history.remaining, plan.silos
         self.accept_unverified = plan.accept_unverified
+        self.is_adopted = history.is_adopted(history.current)
+        self.is_tested = plan.verdict == "passed"
+        self.keeps_unverified = plan.accept_unverified or self.is_adopted
+        self.scores_before = scores_of_remaining(history)
+        self.flaw_in_test = TESTED_BEFORE if history.was_tested_before else ""
+        self._needs_every_domain = not all(request.allow_missing for request in plan.requests)
         self._finished = deque(entry.number for entry in history.attempt_steps)
         self._rounds = 0
         # Whoever shaped what the method has looked at shapes all that it makes from then on.
@@ -47,7 +53,9 @@ class Attempt:
 
     def _once(self, work: Callable[[], int]) -> int:
         """The ledger number of this call's result. Before a crash it may have been made already."""
-        return self._finished.popleft() if self._finished else work()
+        number = self._finished.popleft() if self._finished else work()
+        self.flaw_in_test = self.flaw_in_test or absence_in(self.workspace.ledger.entries[number])
+        return number
 
     def _run(self, assignment: Assignment) -> int:
         return self._once(lambda: self.strategy.run_round([assignment])[0])
@@ -90,7 +98,7 @@ class Attempt:
             self._next_job(model, options or {}, weighting),
             send={role: other for role, other in (send or {}).items() if other},
             combine=combine,
-            needs_every_domain=not all(request.allow_missing for request in self.plan.requests),
+            needs_every_domain=self._needs_every_domain,
             also_shaped_by=self._seen,
         )
         return self.history.models[self._run(assignment)]
@@ -105,29 +113,40 @@ class Attempt:
         options: Mapping[str, float],
         previous: ModelVersion | None = None,
         momentum: float = 0,
+        send: Mapping[str, ModelVersion | None] | None = None,
+        weighting: Weighting = "root of images",
     ) -> ModelVersion:
+        others = {role: other for role, other in (send or {}).items() if other}
+        # A change to the origin that is made from θ holds whatever θ held.
+        ancestor = next((one for one in (model, *others.values()) if one.lineage), model)
+        is_surgery = ancestor.lineage == self.current.lineage
         assignment = Assignment(
             self.track,
             model,
             self.remaining,
-            self._next_job(model, options, "root of images"),
+            self._next_job(ancestor, options, weighting),
+            send=others,
             as_parcel=True,
             momentum=momentum,
             previous=previous,
+            needs_every_domain=self._needs_every_domain and is_surgery,
             also_shaped_by=self._seen.union(previous.silos if previous else ()),
         )
         return self.history.models[self._run(assignment)]
 
-    def fit_head(self, model: ModelVersion) -> HeadFit:
+    def fit_head(
+        self, model: ModelVersion, weighting: Weighting = "images", without_probes: bool = False
+    ) -> HeadFit:
         fit = partial(agree_on_head, self.strategy, self.track, model, self.plan.method, self._seen)
-        fitted = self.history.models[self._once(fit)]
+        fitted = self.history.models[self._once(partial(fit, weighting, without_probes))]
         test = partial(score_head, self.strategy, self.track, fitted, model, attempt=self.track)
         parts = self._parts_of_test(self._once(test))
         right = sum(cast(float, part.measures["right_in_training"]) for part in parts.values())
         images = sum(part.images for part in parts.values())
-        scores = scores_in(parts).values()
-        held_out = sum(own.images for own in scores)
-        return HeadFit(fitted, pooled_accuracy(scores) or 0, right / images, held_out)
+        scores = scores_in(parts)
+        held_out = sum(own.images for own in scores.values())
+        accuracy = pooled_accuracy(scores.values()) or 0
+        return HeadFit(fitted, accuracy, right / images, held_out, scores)
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         def work() -> int:
@@ -170,7 +189,7 @@ class Attempt:
         self._seen.update(silos, self.history.shapers_of([model.number, *read]))
         return results
 
-    def probe(self, model: ModelVersion, when: Literal["before", "after"]) -> BySilo:
+    def probe(self, model: ModelVersion, when: Literal["before", "after"] | None) -> BySilo:
         return scores_in(self._evaluate(model, self.remaining, probes=when))
 
     def weights(self, model: ModelVersion) -> Weights:
@@ -182,12 +201,30 @@ class Attempt:
         self._once(lambda: self.workspace.record(events.Note(track=self.track, text=text)))
 
 
+def scores_of_remaining(history: History) -> BySilo:
+    scores = history.scores[history.current.number]
+    return {silo: scores[silo] for silo in history.remaining if silo in scores}
+
+
+def lacks_scores(history: History) -> bool:
+    return len(scores_of_remaining(history)) < len(history.remaining)
+
+
 def carry_out_requests(strategy: UnlearningStrategy) -> None:
     workspace, history = strategy.workspace, strategy.history
     if not erase_at_once(workspace, strategy.settings, asked=True):
         plan = make_plan(workspace, strategy.settings, history.pending)
+        # Surgery guards each silo's accuracy, and its plan rests on the old model's test.
+        if plan.method == "fudws" and not history.attempt_steps and lacks_scores(history):
+            score(strategy, history.current)
+            plan = make_plan(workspace, strategy.settings, history.pending)
         attempt = Attempt(strategy, plan)
-        outcome = find_method(plan.method).server(attempt)
+        try:
+            outcome = find_method(plan.method).server(attempt)
+        except GiveUp as reason:
+            log.info("%s", text := f"{reason} The model is rebuilt exactly instead.")
+            workspace.record(events.GaveUp(track=attempt.track, text=text, looks=reason.looks))
+            raise Interrupted from None
         # The old model is about to go, and the report compares the two.
         for model in (history.current, outcome.model):
             if not history.scores[model.number]:

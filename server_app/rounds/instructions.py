@@ -17,8 +17,8 @@ def instruction_for(
     on_one_machine = not workspace.deployed and not workspace.disposable
     return Instruction(
         blueprint=workspace.blueprint,
-        # The path of a weights file is the coordinator's own business.
-        settings=settings.model_copy(update={"weights": ""}),
+        # Its files, and who trained them, are the coordinator's own business.
+        settings=settings.model_copy(update={"weights": "", "origin": "", "trained_by": ""}),
         silo=silo,
         era=workspace.era,
         notices=history.notices,
@@ -26,6 +26,7 @@ def instruction_for(
         origin=history.origin.hash,
         lineage=history.current.lineage,
         lineages=history.lineages,
+        adopted=history.adoption.lineage if history.adoption else None,
         jobs=list(jobs),
         is_leaver=silo not in history.remaining,
         simulated_home=None if workspace.deployed else str(workspace.simulated_folder(silo)),

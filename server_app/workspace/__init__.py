@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
@@ -129,6 +130,9 @@ class Workspace:
     def era(self) -> str:
         """Names the time since the last erasure."""
         return self.ledger.entries[self.history.last_erasure].hash
+
+    def new_lineage(self, track: str) -> int:
+        return zlib.crc32(f"{self.ledger.head}/{track}".encode()) + 1
 
     @property
     def secret(self) -> bytes:

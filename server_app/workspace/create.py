@@ -13,12 +13,13 @@ from fudws_core.images.classes import class_key
 from fudws_core.images.layout import classes_in, list_source
 from fudws_core.images.listing import Listing
 from fudws_core.images.problems import Kind
+from fudws_core.models.adoption import adopt
 from fudws_core.models.origin import check_backbone, create_origin, head_of
 from fudws_core.settings import FIXED_AT_INIT, Settings
 from fudws_core.weights import pack
 from server_app.workspace import Workspace, events
 from server_app.workspace.deletions import INIT_SCRATCH
-from server_app.workspace.enrolment import enrol_shares, enrol_simulated
+from server_app.workspace.enrolment import check_name, enrol_shares, enrol_simulated
 from server_app.workspace.ledger import Ledger
 
 
@@ -35,7 +36,12 @@ def new_workspace(
             f"A federation needs two or more distinct classes, not {classes}. Correct --classes, "
             "or put each class's images in a folder of its own."
         )
-    blueprint, origin = create_origin(settings, classes)
+    for name in settings.trainers:
+        check_name(name)
+    if settings.trainers:
+        blueprint, origin, adopted = adopt(settings, classes)
+    else:
+        (blueprint, origin), adopted = create_origin(settings, classes), None
     head = head_of(blueprint, origin)
     check_backbone(settings, blueprint, head)
     folder = folder.resolve()
@@ -60,9 +66,11 @@ def new_workspace(
         workspace = Workspace(draft)
         workspace.save_class_names(dict(zip(codes, classes, strict=True)))
         workspace.store(blob)
-        if settings.trained_by:
-            workspace.record(events.Declared(trained_by=settings.trained_by))
+        if settings.trained_by == "none" or (adopted and (settings.origin or settings.pretrained)):
+            workspace.record(events.Declared(trained_by="none"))
         yield workspace
+        if adopted:
+            record_adoption(workspace, settings, pack(adopted))
         if parent == folder:
             # The ledger goes last: without it the folder is no workspace.
             for path in sorted(draft.iterdir(), key=lambda path: path == workspace.ledger.path):
@@ -70,6 +78,21 @@ def new_workspace(
         else:
             draft.rename(folder)
     sync_folder(parent)
+
+
+def record_adoption(workspace: Workspace, settings: Settings, blob: bytes) -> None:
+    """It counts as having had all of the schedule's rounds, and so does a rebuild of it."""
+    workspace.record(events.Planned(rounds=settings.rounds))
+    workspace.record(
+        events.Round(
+            track=events.MAIN,
+            parent=workspace.history.origin.number,
+            hash=workspace.store(blob),
+            lineage=workspace.new_lineage(events.MAIN),
+            method=events.ADOPTED,
+            also_shaped_by=settings.trainers,
+        )
+    )
 
 
 def create_simulation(

@@ -38,6 +38,9 @@ def check_new_silo(history: History, silo: str, domain: str) -> None:
     check_name(domain)
     if silo.casefold() in {name.casefold() for name in history.silos}:
         raise FudwsError(f"There is a silo '{silo}' already. Choose another name.")
+    leavers = {name for request in history.requests.values() for name in request.silos}
+    if gone := sorted(leavers.intersection(history.absent_trainers, (silo, domain))):
+        raise FudwsError(f"'{gone[0]}' has been forgotten. To come back it needs a new name.")
     domains = history.domains_of(history.silos)
     if silo in domains or domain in history.silos:
         raise FudwsError(

@@ -9,7 +9,8 @@ from fudws_core.protocol import Notice
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
 from server_app.workspace.classes import read_holdings, store_without_classes
-from server_app.workspace.history import attempt_track
+from server_app.workspace.history import History, attempt_track, holds_a_probe_test
+from server_app.workspace.ledger import Entry
 from server_app.workspace.plan import Plan, kept_classes, make_plan
 from server_app.workspace.requests import check_origin_is_declared, inbox_lock, take_in
 from server_app.workspace.restoring import seal
@@ -22,6 +23,7 @@ PATIENCE_SETTINGS = {
     "keep_standbys",
     "keep_solo_models",
 }
+TESTED_BEFORE = "an earlier attempt at this request has been tested already"
 CLASSES_UNKNOWN = (
     "A class that only the leaver had may still be in the model, because {} could not be asked "
     "about theirs. Once they answer, `fudws retrain` takes it out."
@@ -36,10 +38,10 @@ def begin(workspace: Workspace, plan: Plan, settings: Settings) -> int:
     """The number of the attempt to work in: the last one, if nothing that it rests on changed."""
     history = workspace.history
     check_origin_is_declared(workspace, settings)
-    if settings.trained_by and not history.declared:
-        workspace.record(events.Declared(trained_by=settings.trained_by))
+    if settings.trained_by == "none" and not history.declared:
+        workspace.record(events.Declared(trained_by="none"))
     requests = [request.id for request in plan.requests]
-    grounds = [requests, plan.method, plan.accept_unverified, history.remaining]
+    grounds = [requests, plan.method, plan.verdict, plan.accept_unverified, history.remaining]
     text = json.dumps(grounds) + settings.model_dump_json(exclude=PATIENCE_SETTINGS)
     fingerprint = hashlib.sha256(text.encode()).hexdigest()
     if history.attempt and history.attempt[1].fingerprint == fingerprint:
@@ -47,6 +49,8 @@ def begin(workspace: Workspace, plan: Plan, settings: Settings) -> int:
         # A retraining must not go on from rounds that learned from images removed since.
         if latest.lineage == history.current.lineage or not history.removed_from(latest):
             return history.attempt[0]
+    if plan.declined:
+        workspace.record(events.Note(track=events.MAIN, text=plan.declined))
     return workspace.record(
         events.AttemptStarted(
             requests=requests,
@@ -58,14 +62,28 @@ def begin(workspace: Workspace, plan: Plan, settings: Settings) -> int:
     )
 
 
+def absence_in(entry: Entry) -> str:
+    missing = entry.event.missing if isinstance(entry.event, events.Step) else {}
+    return f"{', '.join(missing)} missed part of the work" if missing else ""
+
+
+def has_passed(history: History, outcome: Outcome) -> bool:
+    """At the first try, with every silo, against a control, and on the very model that is kept."""
+    tests = [entry.event for entry in history.attempt_steps if holds_a_probe_test(entry)]
+    if not (tests and outcome.looks and isinstance(last := tests[-1], events.Evaluated)):
+        return False
+    is_fair = not history.was_tested_before and not any(map(absence_in, history.attempt_steps))
+    look, is_of_the_model = outcome.looks[-1], last.parent == outcome.model.number
+    return is_fair and is_of_the_model and look.control_recovered and look.passed
+
+
 def commit(workspace: Workspace, plan: Plan, attempt: int, outcome: Outcome) -> None:
     """The verdict follows from the model's lineage and its tests, never from a method's word."""
     history, model = workspace.history, outcome.model
-    rebuilt = model.lineage != history.current.lineage
     verdict: Verdict = "unverified"
     if model.silos.isdisjoint(plan.silos):
         verdict = "exact"
-    elif outcome.looks and outcome.looks[-1].passed:
+    elif has_passed(history, outcome):
         verdict = "passed"
     notices = [
         Notice(
@@ -90,9 +108,9 @@ def commit(workspace: Workspace, plan: Plan, attempt: int, outcome: Outcome) -> 
             attempt=attempt,
             before=history.current.number,
             model=model.number,
-            method="retrain" if plan.method == "fudws" and rebuilt else plan.method,
+            method=plan.method,
             verdict=verdict,
-            looks=outcome.looks,
+            looks=history.gave_up.looks if history.gave_up else outcome.looks,
             notices=notices,
             classes=fewer,
             removed_images=removed,

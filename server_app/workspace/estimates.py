@@ -13,10 +13,8 @@ from fudws_core.methods.schedule import (
     FROZEN_HEAD_EXCHANGES,
     GENERALISES,
     HEAD_EXCHANGES,
-    ROUNDS_AN_EPOCH,
     merge_recovery,
-    recovery_epochs,
-    short_rounds,
+    surgery_recovery,
 )
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
@@ -72,13 +70,15 @@ def estimate(workspace: Workspace, silos: Sequence[str], work: Workload) -> even
         # Simulated silos take turns on the same cores.
         everyone = sum(part.seconds for part in parts.values()) or 1
         wait = max(training, round_seconds * compute / everyone)
+    wait += START_SECONDS + work.head_exchanges * EXCHANGE_SECONDS
     classes = len(workspace.history.classes)
     head_bytes = 8 * (classes + 1) * USUAL_FEATURES * work.head_exchanges
     return events.Cost(
         rounds=work.rounds,
         silo_seconds=compute,
         traffic_bytes=round(len(silos) * (work.models * workspace.model_bytes + head_bytes)),
-        wait_seconds=START_SECONDS + wait + work.head_exchanges * EXCHANGE_SECONDS,
+        # An adopted model has had no round here to judge by.
+        wait_seconds=wait if parts else None,
     )
 
 
@@ -93,11 +93,20 @@ def cost_of_rounds(
     return estimate(workspace, silos, Workload(rounds, rounds, models))
 
 
-def cost_of_surgery(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
-    """Of a first cut that passes. Its rounds are short, and carry whole models."""
-    rounds = short_rounds(recovery_epochs(settings, workspace.blueprint.pretrained)[0])
-    training = rounds / ROUNDS_AN_EPOCH / settings.local_epochs
-    return estimate(workspace, silos, Workload(rounds, training, 2 * rounds))
+def cost_of_surgery(
+    workspace: Workspace, settings: Settings, silos: Sequence[str], tested: bool
+) -> events.Cost:
+    """A test takes the same recovery once more, for its control."""
+    pretrained, trained_rounds = workspace.blueprint.pretrained, workspace.history.current.rounds
+    recovery, times = surgery_recovery(settings, pretrained, trained_rounds), 2 if tested else 1
+    work = Workload(
+        rounds=times * (recovery.rounds + bool(workspace.history.created.head)),
+        training=times * (recovery.epochs + FORWARD_PASS) / settings.local_epochs,
+        # θ and θ_prev in 16 bits, then patches. A test sends three whole models.
+        models=1 + times * 2 * PATCH * recovery.rounds + 3 * tested,
+        head_exchanges=times * HEAD_EXCHANGES,
+    )
+    return estimate(workspace, silos, work)
 
 
 def cost_of_merge(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:

@@ -10,6 +10,8 @@ from fudws_core.protocol import Blueprint, Notice, Record, Result
 
 FORMAT = 2
 MAIN, SOLO = "main", "solo"
+# The method of a model that was trained elsewhere. Its `also_shaped_by` says by whom.
+ADOPTED = "adopted"
 
 
 class Created(Record):
@@ -91,6 +93,15 @@ class Note(Record):
     kind: Literal["note"] = "note"
     track: str
     text: str
+
+
+class GaveUp(Record):
+    """An attempt has ended without a model. The pending requests now take an exact route."""
+
+    kind: Literal["gave-up"] = "gave-up"
+    track: str
+    text: str
+    looks: list[CandidateTest]
 
 
 class Request(Record):
@@ -204,6 +215,7 @@ Event = Annotated[
     | Evaluated
     | Prepared
     | Note
+    | GaveUp
     | Request
     | AttemptStarted
     | Erased

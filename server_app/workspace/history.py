@@ -25,6 +25,11 @@ def local_key(parent: ModelVersion) -> str:
     return f"local-{parent.number}-{parent.hash[:12]}"
 
 
+def holds_a_probe_test(entry: Entry) -> bool:
+    parts = entry.event.silos.values() if isinstance(entry.event, events.Evaluated) else ()
+    return any(part.scores and part.scores.probes for part in parts)
+
+
 class Forgotten(Record):
     name: str
     method: str
@@ -51,12 +56,16 @@ class History:
         self.requests: dict[str, events.Request] = {}
         self.attempt: tuple[int, events.AttemptStarted] | None = None
         self.attempt_steps: list[Entry] = []
+        # Both since the last erasure.
+        self.gave_up: events.GaveUp | None = None
+        self.was_tested_before = False
         self.erasures: dict[int, events.Erased] = {}
         self.forgotten: dict[str, Forgotten] = {}
         self.deleted_through = 0
         self.confirmed_through: dict[str, int] = {}
         self.revoked: set[str] = set()
         self.declared: events.Declared | None = None
+        self.adoption: events.Round | None = None
         # Codes of the classes that are still in the model.
         self.classes: list[str] = []
         # Lineage -> silo -> its latest count of images that it no longer has.
@@ -77,7 +86,9 @@ class History:
             case events.Declared():
                 self.declared = event
             case events.Enrolled():
-                self.silos[event.silo] = event
+                is_new, self.silos[event.silo] = event.silo not in self.silos, event
+                if is_new:
+                    self._add_to_adopted_model(event)
                 self.confirmed_through.setdefault(event.silo, self.last_erasure)
             case events.Planned():
                 self.planned_rounds = event.rounds
@@ -91,7 +102,10 @@ class History:
             case events.AttemptStarted():
                 if self.attempt:
                     self.tracks.pop(attempt_track(self.attempt[0]), None)
+                self.was_tested_before |= any(map(holds_a_probe_test, self.attempt_steps))
                 self.attempt, self.attempt_steps = (entry.number, event), []
+            case events.GaveUp():
+                self.gave_up = event
             case events.Erased():
                 self._erase(entry.number, event)
             case events.Deleted():
@@ -113,14 +127,31 @@ class History:
         rounds = parent.rounds + (event.method is None)
         if event.head_exchanges and event.track == MAIN:  # all of a frozen backbone's training
             rounds = max(self.planned_rounds, self.current.rounds)
+        if event.method == events.ADOPTED:
+            self.adoption, rounds = event, self.planned_rounds
         silos = parent.silos.union(event.silos, event.also_shaped_by)
         model = ModelVersion(number, event.hash, rounds, event.lineage, silos)
         self.models[number], self.hashes[model.hash] = model, number
         self.tracks.setdefault(event.track, []).append(model)
         self.images.update({silo: part.images for silo, part in event.silos.items()})
-        if event.track == MAIN:
+        if event is self.adoption:
+            # Surgery has no θ_prev.
+            self.tracks[MAIN], self.updates_kept = [model], False
+            for silo in self.silos.values():
+                self._add_to_adopted_model(silo)
+        elif event.track == MAIN:
             self.local_keys.update(dict.fromkeys(event.silos, local_key(parent)))
             self.updates_kept &= all("history" in part.measures for part in event.silos.values())
+
+    def _add_to_adopted_model(self, silo: events.Enrolled) -> None:
+        """While a trainer is absent, any silo may be that one under another spelling."""
+        if not (self.absent_trainers or {silo.silo, silo.domain} & set(self.trainers)):
+            return
+        for number, model in self.models.items():
+            if self.is_adopted(model):
+                self.models[number] = replace(model, silos=model.silos | {silo.silo})
+        for track, models in self.tracks.items():
+            self.tracks[track] = [self.models[model.number] for model in models]
 
     def _erase(self, number: int, event: events.Erased) -> None:
         if fewer := event.classes:
@@ -137,6 +168,7 @@ class History:
         self.local_keys.clear()
         self.updates_kept = False
         self.attempt, self.attempt_steps = None, []
+        self.gave_up, self.was_tested_before = None, False
         for notice in event.notices:
             for name in notice.names:
                 own = Forgotten(name=name, method=event.method, verdict=event.verdict)
@@ -157,6 +189,21 @@ class History:
     @property
     def has_frozen_backbone(self) -> bool:
         return bool(self.created.fixed.get("frozen_backbone"))
+
+    @property
+    def trainers(self) -> list[str]:
+        """Of the adopted model, as the operator named them."""
+        return self.adoption.also_shaped_by if self.adoption else []
+
+    @property
+    def absent_trainers(self) -> list[str]:
+        """Those that are neither a silo nor a domain here. They can be forgotten all the same."""
+        known = {*self.silos, *self.domains_of(self.silos)}
+        return [name for name in self.trainers if name not in known]
+
+    def is_adopted(self, model: ModelVersion) -> bool:
+        """Whether it is the adopted model, or descends from it."""
+        return self.adoption is not None and model.lineage == self.adoption.lineage
 
     @property
     def previous(self) -> ModelVersion | None:
@@ -264,8 +311,8 @@ class History:
     def silos_named(self, name: str) -> list[str]:
         """A domain's silos, or the one silo of that name."""
         in_domain = sorted(silo.silo for silo in self.silos.values() if silo.domain == name)
-        if not in_domain and name not in self.silos:
-            known = [*self.silos, *self.domains_of(self.silos)]
+        if not in_domain and name not in self.silos and name not in self.trainers:
+            known = [*self.silos, *self.domains_of(self.silos), *self.trainers]
             raise FudwsError(f"There is no domain or silo '{name}'. {suggest(name, known)}")
         return in_domain or [name]
 

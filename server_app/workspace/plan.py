@@ -29,6 +29,7 @@ MERGING = (
     "trained on its own images alone. That is exact. It is then trained further while that "
     "pays, which can take longer than the estimate."
 )
+CUTTING = "Surgery cuts them out of the model, which then recovers in a few rounds."
 FEW_ROUNDS = 2
 
 
@@ -41,9 +42,11 @@ class Plan(Record):
     silos: list[str]
     method: str
     accept_unverified: bool
-    # If all goes as expected. A surgery that fails its test ends in retraining, which is exact.
+    # If all goes as expected. A surgery that fails its test gives way to an exact route.
     verdict: Verdict
     explanation: str
+    # Why a surgery that was asked for is not tried, if it is not.
+    declined: str = Field(exclude=True)
     # None for a method whose length is not known beforehand.
     cost: events.Cost | None
     # Silo -> images that it has removed and that a stored model holds.
@@ -75,7 +78,10 @@ def choose_method(history: History, requests: Sequence[events.Request], leavers:
         return rebuild
     # The first erasure may have been exact, and a restored backup must not weaken it.
     restored = any(request.repeats or request.source == "restored" for request in requests)
-    method, standby = None if restored else asked.pop(), history.usable_standby(leavers)
+    method = None if restored or history.gave_up else asked.pop()
+    standby = history.usable_standby(leavers)
+    if method == "fudws" and history.current.silos.isdisjoint(leavers):
+        return UNTOUCHED
     if method and (method != "standby" or standby):
         return method
     if history.current.silos.isdisjoint(leavers):
@@ -83,27 +89,40 @@ def choose_method(history: History, requests: Sequence[events.Request], leavers:
     return "standby" if standby else rebuild
 
 
-def expect_of_surgery(history: History, leavers: set[str], lenient: bool) -> tuple[Verdict, str]:
-    scores = history.scores[history.current.number]
+def why_not_tested(history: History, settings: Settings, leavers: set[str]) -> str | None:
+    """As far as the old model's scores show it beforehand."""
+    current = history.current
+    if history.is_adopted(current) and not settings.given_split_is_random:
+        return "the adopted model may have been trained on the held-out images"
+    scores = history.scores[current.number]
     # Scores that came with a new head hold no probe test, and say nothing of one.
-    if any(
-        e.model == history.current.number and e.method == "solo" for e in history.erasures.values()
-    ):
+    if any(e.model == current.number for e in history.erasures.values()):
         scores = {silo: own for silo, own in scores.items() if own.probes}
-    reason = scores and why_untestable({silo: scores[silo] for silo in scores.keys() - leavers})
-    if not reason:
-        return (
-            "passed",
-            "Surgery cuts them out and is then tested. If it fails, the model is retrained.",
-        )
+    if not scores:
+        return None
+    return why_untestable({silo: scores[silo] for silo in scores.keys() - leavers})
+
+
+def expect_of_surgery(
+    history: History, settings: Settings, leavers: set[str], lenient: bool
+) -> tuple[Verdict, str]:
+    """`exact` if the surgery is not even to be tried."""
     if lenient:
-        return (
-            "unverified",
-            f"Surgery cannot be tested: {reason}. Its verdict will be `unverified`, as you accept.",
+        return "unverified", f"{CUTTING} It is not tested, as you accept the verdict `unverified`."
+    reason = why_not_tested(history, settings, leavers)
+    is_adopted = history.is_adopted(history.current)
+    if not reason:
+        otherwise = "the verdict is `unverified`" if is_adopted else "the model is rebuilt exactly"
+        return "passed", (
+            f"{CUTTING} It is tested against the same recovery without the cut, which doubles the "
+            f"wait. If that test cannot tell them apart, {otherwise}."
+        )
+    if is_adopted:
+        return "unverified", (
+            f"{CUTTING} It cannot be tested: {reason}. Leave out --method for an exact erasure."
         )
     return "exact", (
-        f"Surgery cannot be tested: {reason}. The model will be retrained instead, unless you give "
-        "--accept-unverified."
+        f"Surgery cannot be tested: {reason}. It runs only if you give --accept-unverified."
     )
 
 
@@ -119,9 +138,14 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
     staying = [silo for silo in history.remaining if silo not in leavers]
     method, standby = choose_method(history, requests, leavers), history.usable_standby(leavers)
     lenient = all(request.accept_unverified for request in requests)
+    verdict: Verdict = "exact"
+    of_surgery = ""
+    if method == "fudws":
+        verdict, of_surgery = expect_of_surgery(history, settings, leavers, lenient)
+        if verdict == "exact":
+            method = "standby" if standby else quickest_rebuild(history)
 
     # An exact route trains on from `start` until it has had as many rounds as the current model.
-    verdict: Verdict = "exact"
     start, explanation, cost = history.origin, RETRAINING, None
     if history.has_frozen_backbone:
         explanation = NEW_HEAD
@@ -137,17 +161,21 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
         if lacking := rounds_lacking(workspace, settings, staying):
             explanation += f" These silos must first train theirs: {', '.join(lacking)}."
     elif method == "fudws":
-        verdict, explanation = expect_of_surgery(history, leavers, lenient)
-        cost = cost_of_surgery(workspace, settings, staying)
+        explanation, cost = "", cost_of_surgery(workspace, settings, staying, verdict == "passed")
     elif method != "retrain" and not find_method(method).gives_evidence:
         verdict, explanation = (
             "unverified",
             f"'{method}' is not tested, so its verdict will be `unverified`.",
         )
-    if verdict == "exact" and method in (UNTOUCHED, "standby", "retrain", "fudws"):
+    if verdict == "exact" and method in (UNTOUCHED, "standby", "retrain"):
         cost = cost_of_rounds(workspace, settings, staying, current.rounds - start.rounds)
     if history.standby_without(leavers) and not standby:
         explanation = f"The standby holds images that have been removed since. {explanation}"
+    explanation = f"{of_surgery} {explanation}".strip()
+    absent = current.silos.intersection(history.absent_trainers) - history.erased_silos - leavers
+    if absent and method != UNTOUCHED:
+        names = ", ".join(sorted(absent))
+        explanation += f" What {names} taught is lost too, as no silo here has those images."
 
     ready = method in (UNTOUCHED, "standby") and start.rounds == current.rounds
     kept = kept_classes(workspace, requests)
@@ -159,6 +187,7 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
         accept_unverified=lenient,
         verdict=verdict,
         explanation=explanation,
+        declined=of_surgery if verdict == "exact" else "",
         cost=cost,
         removed_images=history.removed_from_any,
         classes_leaving=[c for at, c in enumerate(workspace.blueprint.classes) if at not in kept],

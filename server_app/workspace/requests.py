@@ -78,7 +78,7 @@ def check_method(workspace: Workspace, method: str, accept_unverified: bool) -> 
 def check_origin_is_declared(workspace: Workspace, settings: Settings) -> None:
     """Format 1 took any weights for its origin, and a verdict rests on who trained them."""
     created = workspace.history.created
-    if created.format > 1 or settings.trained_by or workspace.history.declared:
+    if created.format > 1 or settings.trained_by == "none" or workspace.history.declared:
         return
     given = bool(settings.weights)
     if not given and ":" in settings.model:
@@ -163,6 +163,8 @@ def draft(
     if leaving.issuperset(history.remaining):
         raise FudwsError(
             "That would forget the last domain. To end the federation, delete its workspace."
+            if history.remaining or not history.adoption
+            else "The silos that stay do the work, and none has joined yet. Run `fudws silo add`."
         )
     standby = history.standby_without(leaving)
     if method == "standby" and not history.usable_standby(leaving):

@@ -22,7 +22,7 @@ def take_up_lost_erasure(workspace: Workspace, notice: Notice) -> None:
         requests = history.requests | {request.id: request for request in waiting}
         if any(notice.request in request.repeats for request in requests.values()):
             return
-        silos = [silo for silo in notice.silos if silo in history.silos]
+        silos = [silo for silo in notice.silos if silo in (*history.silos, *history.trainers)]
         # As when a standby took over before any silo was asked.
         gone = silos and history.current.silos.isdisjoint(silos)
         candidates = requests.values() if gone else waiting

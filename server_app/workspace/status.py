@@ -57,10 +57,11 @@ def read_status(workspace: Workspace) -> Status:
     asked = [name for request in waiting for name in request.names or [""]]
     leaving = {silo for request in waiting for silo in request.silos}
     withdrawn = [silo for silo in simulated_withdrawals(workspace) if silo not in leaving]
+    absent = sorted(current.silos.intersection(history.absent_trainers) - history.erased_silos)
     return Status(
         model=current.hash,
         rounds=current.rounds,
-        contributors=history.domains_of(current.silos & present),
+        contributors=history.domains_of(current.silos & present) + absent,
         forgotten=list(history.forgotten.values()),
         pending=asked + withdrawn,
         outstanding_deletions=coordinator + history.unconfirmed,

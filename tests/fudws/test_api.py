@@ -51,12 +51,14 @@ def test_from_check_to_predict_in_a_notebook_that_sees_no_output(tmp_path, monke
 @pytest.mark.usefixtures("commands_in_this_process")
 def test_the_notice_the_progress_and_the_report_follow_one_plan(trained):
     plan, shown, events = fudws.plan(trained.folder, "west", method="fudws"), [], []
-    assert (plan.silos, plan.verdict, plan.cost.rounds) == (["west"], "exact", 3)
-    assert "retrained instead" in plan.explanation and not fudws.status(trained.folder).pending
+    assert (plan.silos, plan.verdict, plan.method) == (["west"], "exact", "solo")
+    assert "cannot be tested" in plan.explanation and not fudws.status(trained.folder).pending
+    choices = {"method": "fudws", "accept_unverified": True}
+    plan = fudws.plan(trained.folder, "west", **choices)
     with pytest.raises(fudws.FudwsError, match="Nothing was changed"):
-        fudws.forget(trained.folder, "west", method="fudws", confirm=shown.append)
+        fudws.forget(trained.folder, "west", confirm=shown.append, **choices)
     assert shown[0].model_dump() == plan.model_dump()
-    status = fudws.forget(trained.folder, "west", method="fudws", on_event=events.append)
+    status = fudws.forget(trained.folder, "west", on_event=events.append, **choices)
     assert [record.verdict for record in status.forgotten] == [plan.verdict]
     rounds = [str(event) for event in events if isinstance(event, fudws.Progress) and event.round]
     assert len(rounds) == 3 and rounds[1].startswith("Forgetting west: round 2 of 3, about ")

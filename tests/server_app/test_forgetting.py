@@ -19,6 +19,7 @@ from federations import (
 from fudws.api.local_silos import recount
 from fudws_core.errors import FudwsError
 from fudws_core.images.silo import scan_silo
+from fudws_core.weights import halve, pack, unpack
 from server_app.workspace import Workspace, events
 from server_app.workspace.requests import submit
 from server_app.workspace.status import read_status
@@ -71,16 +72,18 @@ def test_the_leaver_is_neither_asked_nor_read_and_no_old_model_is_left(tmp_path,
 def test_surgery_sends_the_previous_model_and_gets_back_only_weights(trained):
     replies = []
     grid = LocalGrid(on_reply=lambda task, reply: replies.append(reply.content) or reply)
-    sent = {"model": trained.history.current.hash, "previous": trained.history.previous.hash}
+    history = trained.history
+    sent = {"current": history.current, "previous": history.previous}
+    sent = {role: pack(halve(unpack(trained.load(model)))) for role, model in sent.items()}
     push, messages = grid.push_messages, []
     grid.push_messages = lambda batch: push(batch) or messages.extend(batch)
-    size = len(trained.load(trained.history.current))
     operate(trained, "forget", grid, names="west", method="fudws", accept_unverified=True)
     surgery = next(m.content["models"] for m in messages if m.metadata.message_type == "train")
-    assert {role: hashlib.sha256(surgery[role].data).hexdigest() for role in sent} == sent
+    assert {role: surgery[role].data for role in sent} == sent
     assert {key for content in replies for key in content} == {"reply", "models"}
-    assert {len(a.data) for content in replies for a in content["models"].values()} == {size}
-    assert max(len(content["reply"]["json"]) for content in replies) < 700
+    sizes = {len(a.data) for content in replies for a in content["models"].values()}
+    assert max(sizes) < len(sent["current"]) / 2
+    assert max(len(content["reply"]["json"]) for content in replies) < 1500
 
 
 def test_retrain_and_standby_are_identical_whatever_the_leaver_held(trained, tmp_path):
@@ -95,9 +98,9 @@ def test_retrain_and_standby_are_identical_whatever_the_leaver_held(trained, tmp
     assert len({result.history.current.hash for result in results}) == 1
 
 
-def test_an_untestable_surgery_becomes_a_retraining_and_says_why(trained):
+def test_an_untestable_surgery_gives_way_to_an_exact_route_and_says_why(trained):
     workspace = operate(trained, "forget", names="west", method="fudws")
-    assert verdicts(workspace) == {"west": ("retrain", "exact")}
+    assert verdicts(workspace) == {"west": ("solo", "exact")}
     notes = [e.event.text for e in workspace.ledger.entries if isinstance(e.event, events.Note)]
     assert "too few images" in notes[0]
 

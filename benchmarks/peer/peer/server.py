@@ -4,6 +4,7 @@ import json
 import time
 from pathlib import Path
 
+import torch
 from flwr.app import ArrayRecord, ConfigRecord, Context
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg
@@ -37,6 +38,8 @@ def main(grid: Grid, context: Context) -> None:
         evaluate_config=ConfigRecord(config),
         evaluate_fn=lambda *_: ends.append(time.time()),
     )
+    if file := context.run_config.get("model"):
+        torch.save(result.arrays.to_torch_state_dict(), file)
     trained, scored = result.train_metrics_clientapp, result.evaluate_metrics_clientapp
     measured = {
         "ends": ends[1:],

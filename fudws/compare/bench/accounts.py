@@ -1,6 +1,7 @@
 """What a run cost and how it went, read from its ledger."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from fudws.compare.baselines import REFERENCES
 from fudws.compare.records import ErasureSummary, Point, Run, RunCost
@@ -8,7 +9,7 @@ from fudws_core.audit.verdict import pooled_accuracy
 from fudws_core.protocol import Scores
 from server_app.workspace import Workspace, events
 from server_app.workspace.estimates import EXCHANGE_SECONDS
-from server_app.workspace.history import STANDBY, attempt_track
+from server_app.workspace.history import ATTEMPT, STANDBY, attempt_track
 from server_app.workspace.summary import by_domain, scores_in
 
 NAMES = {reference: name for name, reference in REFERENCES.items()}
@@ -73,20 +74,23 @@ def account_of_erasures(workspace: Workspace, method: str) -> Run:
     """The cost is of every request. The curve is of the last."""
     history, entries, steps = workspace.history, workspace.ledger.entries, steps_of(workspace)
     erased = {attempt_track(erasure.attempt): erasure for erasure in history.erasures.values()}
-    notes = [entry.event for entry in entries if isinstance(entry.event, events.Note)]
+    notes = {
+        e.number: e.event.text for e in entries if isinstance(e.event, events.Note | events.GaveUp)
+    }
+    spans = pairwise([0, *history.erasures])
     last = [pair for pair in steps if pair[1].track == list(erased)[-1]]
     prepared = [pair for pair in steps if pair[1].track.startswith((STANDBY, events.SOLO))]
     return Run(
-        cost=cost_of([pair for pair in steps if pair[1].track in erased]),
+        cost=cost_of([pair for pair in steps if pair[1].track.startswith(ATTEMPT)]),
         curve=curve_of(workspace, last, history.remaining),
         erasures=[
             ErasureSummary(
                 method=NAMES.get(erasure.method, erasure.method),
                 verdict=erasure.verdict,
                 looks=erasure.looks,
-                notes=[note.text for note in notes if note.track == track],
+                notes=[text for number, text in notes.items() if start < number < end],
             )
-            for track, erasure in erased.items()
+            for (start, end), erasure in zip(spans, erased.values(), strict=True)
         ],
         fell_back=any(erasure.method != method for erasure in erased.values()),
         up_front=cost_of(prepared) if prepared else None,

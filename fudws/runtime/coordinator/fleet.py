@@ -35,9 +35,9 @@ class Fleet(Link):
         """Last of all: the erasure is committed, and `writing` finishes its deletions first."""
         workspace, history = self.workspace, self.workspace.history
         workspace.refresh()
-        if history.erased_silos - history.revoked:
+        if leavers := history.erased_silos.intersection(history.silos) - history.revoked:
             with suppress(Busy), workspace.writing():
-                for silo in sorted(history.erased_silos - history.revoked):
+                for silo in sorted(leavers - history.revoked):
                     workspace.record(events.Revoked(silo=silo))
             self._register_keys()
 

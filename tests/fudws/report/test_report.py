@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
+from unittest import mock
 
 import pytest
 from federations import draw_domain, fudws, make_workspace, operate, write_data, write_domain
@@ -73,9 +74,9 @@ def test_a_fallback_shows_with_its_note_effects_deletions_and_earlier_exports(tr
     export(workspace, tmp_path / "new.safetensors")
     facts, page = written(workspace)
     (request,), (erased,) = facts["requests"], facts["erasures"]
-    assert (request["standing"], erased["method"]) == ("exact", "retrain")
-    assert erased["fell_back_from"] == "fudws" and erased["work"]["cost"]["rounds"] == 3
-    assert erased["work"]["notes"][0]["text"] in page.text
+    assert (request["standing"], erased["method"]) == ("exact", "solo")
+    assert erased["fell_back_from"] == "fudws"
+    assert "too few images" in erased["work"]["notes"][0]["text"] and "too few images" in page.text
     assert {model["state"] for model in request["models_touched"]} == {"deleted"}
     scores = workspace.history.scores[workspace.history.current.number]
     after = {effect["silo"]: effect["after"]["accuracy"] for effect in erased["effects"]}
@@ -101,21 +102,6 @@ def test_an_unverified_erasure_and_its_later_upgrade(trained, tmp_path):
     assert "exact only since" in page.text and "A later step made it exact" in page.text
 
 
-def test_a_real_surgery_s_test_is_found_in_the_ledger(tmp_path):
-    workspace = operate(make_workspace(tmp_path, accuracy_tolerance=1), "train")
-    facts, page = written(forget(workspace, "west", method="fudws", accept_unverified=True))
-    (erased,) = facts["erasures"]
-    assert (erased["method"], erased["verdict"]) == ("fudws", "unverified")
-    assert erased["rounds_after_test"] < erased["work"]["cost"]["rounds"]
-    assert "Did not pass; became the model" in page.text
-
-
-def test_the_coordinators_own_steps_are_not_counted_as_rounds_after_the_test(tmp_path):
-    workspace = operate(make_workspace(tmp_path, accuracy_tolerance=1, recovery_epochs=1), "train")
-    facts, _ = written(forget(workspace, "west", method="fudws", accept_unverified=True))
-    assert facts["erasures"][0]["rounds_after_test"] == 4
-
-
 def test_a_domain_is_no_more_forgotten_than_its_weakest_silo(tmp_path):
     workspace = operate(make_workspace(tmp_path, silos_per_domain=2, rounds=1), "train")
     workspace = forget(workspace, "west-1", method="finetune", accept_unverified=True)
@@ -127,7 +113,7 @@ def test_a_domain_is_no_more_forgotten_than_its_weakest_silo(tmp_path):
 
 
 def commit_surgery(workspace, name, **choices):
-    """The ledger of a surgery that passed with `south` offline, and had one round after that."""
+    """As release 0.1.0 could pass one: with `south` offline, and with one round after the test."""
     submit(workspace, [name], **choices)
     take_in(workspace)
     history = workspace.history
@@ -145,7 +131,8 @@ def commit_surgery(workspace, name, **choices):
     step["silos"] = {"north": part.model_copy(update={"scores": None})}
     new = workspace.record(events.Round(**step, hash=old.hash, lineage=old.lineage, method="fudws"))
     looks = [CandidateTest.of(scores(0.7), scores(auc), 0.03) for auc in (0.6, 0.505)]
-    erasure.commit(workspace, work, number, Outcome(history.models[new], looks))
+    with mock.patch.object(erasure, "has_passed", return_value=True):
+        erasure.commit(workspace, work, number, Outcome(history.models[new], looks))
 
 
 def test_a_passed_surgery_shows_its_tests_absences_and_outstanding_deletions(trained, monkeypatch):

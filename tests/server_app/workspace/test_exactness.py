@@ -51,8 +51,6 @@ def test_weights_from_a_file_need_a_declaration_which_goes_on_record(tmp_path):
     init = ["init", tmp_path / "next", "--data", write_data(tmp_path / "data"), "--weights", bare]
     with pytest.raises(FudwsError, match="--trained-by none"):
         command(*init)
-    with pytest.raises(FudwsError, match="trained-by = 'west'"):
-        command(*init, "--trained-by", "west")
     command(*init, "--trained-by", "none")
     assert report(Workspace(tmp_path / "next"))["origin"] == {
         "weights": "file",
