@@ -58,10 +58,12 @@ def score_head(bench: Workbench) -> Result:
     weight, bias = layer[f"{head}.weight"].flatten(1), layer[f"{head}.bias"]
     training, held_out = (F.linear(features, weight, bias) for features in kept_features(bench))
     right = task.scores(training, bench.training.labels).accuracy * len(training)
+    labels, groups = bench.held_out.labels, bench.held_out.groups
     return Result(
         images=len(training),
         seconds=0,
-        scores=task.scores(held_out, bench.held_out.labels) if len(held_out) else None,
+        scores=task.scores(held_out, labels) if len(labels) else None,
+        evaluation=task.evaluation(held_out, labels, groups) if len(labels) else None,
         measures={"right_in_training": round(right)},
     )
 

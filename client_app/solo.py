@@ -12,8 +12,8 @@ from client_app.trained import record_training
 from fudws_core.files import write_atomically
 from fudws_core.methods.schedule import solo_recipe, solo_schedule
 from fudws_core.patches import compress
-from fudws_core.protocol import Result, SoloModel
-from fudws_core.training.loop import train
+from fudws_core.protocol import Result, Scores, SoloModel
+from fudws_core.training.loop import outputs_of, train
 from fudws_core.weights import Weights, difference, pack, weights_of
 
 # Preparation reports back after this long, so that a kill or a deadline loses little.
@@ -25,12 +25,25 @@ def solo_job(bench: Workbench) -> tuple[Result, bytes | None]:
     origin, images = bench.received("model"), len(bench.training)
     if bench.job.action == "evaluate":
         patience = min(SECONDS_A_MESSAGE, bench.task.settings.round_deadline / 4)
-        train_solo_model(bench, origin, time.monotonic() + patience)
-        return Result(images=images, seconds=0), None
+        solo = train_solo_model(bench, origin, time.monotonic() + patience)
+        scores = score_alone(bench, solo) if bench.job.options.get("score") else None
+        return Result(images=images, seconds=0, scores=scores), None
     solo = train_solo_model(bench, origin, math.inf)
     record_training(bench.home, bench.job.lineage, bench.training.ids, bench.held_out.ids)
     result = Result(images=images, seconds=0, weight=bench.job.weight_of(images))
     return result, pack(compress(difference(solo, origin)))
+
+
+def score_alone(bench: Workbench, solo: Weights) -> Scores | None:
+    """What this silo would have without the federation."""
+    recipe, held_out = bench.recipe, bench.held_out
+    if not len(held_out):
+        return None
+    recipe.model.load_state_dict(solo)
+    outputs = outputs_of(recipe.model, held_out)
+    if recipe.blueprint.pretrained:
+        outputs += recipe.task.priors(bench.training.labels, recipe.settings)
+    return recipe.task.scores(outputs, held_out.labels)
 
 
 def train_solo_model(bench: Workbench, origin: Weights, pause_at: float) -> Weights:

@@ -25,7 +25,8 @@ from fudws_core.images.split import read_record
 from fudws_core.models.build import build_model
 from fudws_core.models.norm import batch_norms, estimate_statistics
 from fudws_core.policy import SiloHome
-from fudws_core.protocol import Blueprint, Membership, Record
+from fudws_core.protocol import Blueprint, Membership
+from fudws_core.records import Record
 from fudws_core.tasks import task_of
 from fudws_core.training.batches import Subset
 from fudws_core.weights import unpack

@@ -1,5 +1,6 @@
 """Do the jobs of one task on the silo's own images."""
 
+import math
 import time
 import zlib
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from client_app.state import SiloState
 from client_app.store import ModelStore
 from client_app.trained import ids_at_training, record_training, shaping_ids
 from fudws_core.audit.membership import MembershipTest
+from fudws_core.evaluation.figures import Evaluation
 from fudws_core.hardware import default_threads, keep_freed_memory
 from fudws_core.images import Images
 from fudws_core.methods.federaser import keep_history
@@ -84,11 +86,13 @@ JOBS = {"model": model_job, "solo": solo_job, "head": head_job}
 def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, bytes]:
     job = site.job
     # Scoring the model as received saves the round a second message.
-    scores = evaluate(home, site) if job.options.get("score", True) else None
+    scores = evaluate(home, site)[0] if job.options.get("score", True) else None
     record_training(home, job.lineage, site.training.ids, site.held_out.ids)
     started = time.process_time()
     if job.method is None:
-        train(site.recipe, site.training, site.recipe.rate(job.number))
+        loss = train(site.recipe, site.training, site.recipe.rate(job.number))
+        if math.isfinite(loss):  # the coordinator names weights that have diverged
+            site.measures["loss"] = round(loss, 5)
     else:
         run_silo_step(site, job.method)
     seconds = time.process_time() - started
@@ -112,11 +116,17 @@ def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, by
 
 def evaluate_job(home: SiloHome, site: Site) -> Result:
     started = time.process_time()
-    scores = evaluate(home, site)
+    scores, evaluation = evaluate(home, site)
     if site.job.method:
         run_silo_step(site, site.job.method)
     seconds = time.process_time() - started
-    return Result(images=len(site.training), seconds=seconds, scores=scores, measures=site.measures)
+    return Result(
+        images=len(site.training),
+        seconds=seconds,
+        scores=scores,
+        evaluation=evaluation,
+        measures=site.measures,
+    )
 
 
 def run_silo_step(site: Site, method: str) -> None:
@@ -126,21 +136,23 @@ def run_silo_step(site: Site, method: str) -> None:
     step(site)
 
 
-def evaluate(home: SiloHome, site: Site) -> Scores | None:
-    if not len(site.held_out):
-        return None
+def evaluate(home: SiloHome, site: Site) -> tuple[Scores | None, Evaluation | None]:
+    held_out, task, is_training = site.held_out, site.recipe.task, site.job.action == "train"
+    if not len(held_out):
+        return None, None
     own_statistics = site.recipe.blueprint.norm == "per-silo"
     if own_statistics:
         estimate_statistics(site.model, site.without_probes.at_least_two().inputs())
     # Progress may be rough. Figures that go on record are of the model as it is exported.
-    with site.recipe.autocast() if site.job.action == "train" else nullcontext():
-        logits = outputs_of(site.model, site.held_out)
+    with site.recipe.autocast() if is_training else nullcontext():
+        logits = outputs_of(site.model, held_out)
     probes = probe_test(home, site, logits) if site.job.probes else None
     if own_statistics:
         site.load(site.received["model"])
-    return site.recipe.task.scores(logits, site.held_out.labels).model_copy(
-        update={"probes": probes}
-    )
+    scores = task.scores(logits, held_out.labels).model_copy(update={"probes": probes})
+    if is_training or site.job.method or not logits.isfinite().all():
+        return scores, None
+    return scores, task.evaluation(logits, held_out.labels, held_out.groups)
 
 
 def probe_test(home: SiloHome, site: Site, held_out_logits: torch.Tensor) -> Membership | None:

@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fudws.api.evaluating import evaluate as evaluate
+    from fudws.api.evaluating import write_curves as write_curves
     from fudws.api.events import Event as Event
     from fudws.api.events import Remark as Remark
     from fudws.api.forgetting import forget as forget
@@ -22,11 +24,13 @@ if TYPE_CHECKING:
     from fudws.api.workspaces import status as status
     from fudws.api.workspaces import write_report as write_report
     from fudws_core.errors import FudwsError as FudwsError
+    from server_app.workspace.performance import Performance as Performance
     from server_app.workspace.plan import Plan as Plan
     from server_app.workspace.progress import Progress as Progress
     from server_app.workspace.status import Status as Status
 
 _MODULES = {
+    "fudws.api.evaluating": ("evaluate", "write_curves"),
     "fudws.api.events": ("Event", "Remark"),
     "fudws.api.forgetting": ("forget", "plan"),
     "fudws.api.images": ("check", "predict"),
@@ -34,6 +38,7 @@ _MODULES = {
     "fudws.api.withdrawing": ("withdraw_images",),
     "fudws.api.workspaces": ("export", "init", "status", "write_report"),
     "fudws_core.errors": ("FudwsError",),
+    "server_app.workspace.performance": ("Performance",),
     "server_app.workspace.plan": ("Plan",),
     "server_app.workspace.progress": ("Progress",),
     "server_app.workspace.status": ("Status",),

@@ -10,10 +10,22 @@ REMEDIES = {
     errno.EACCES: "Change its permissions, or run the command as its owner.",
     errno.EROFS: "Give a place that can be written to.",
 }
+EXTRAS = {
+    **dict.fromkeys(("sklearn", "mlxtend"), "demo"),
+    **dict.fromkeys(("matplotlib", "jinja2"), "reports"),
+    **dict.fromkeys(("onnx", "onnxruntime", "onnxscript"), "onnx"),
+    "tensorboard": "tensorboard",
+}
 
 
 class FudwsError(Exception):
     """A failure whose message names the cause and the remedy. Shown without a traceback."""
+
+
+def missing_extra(error: ModuleNotFoundError) -> str | None:
+    """What to do, if the module is one of an extra's."""
+    extra = EXTRAS.get(str(error.name).split(".")[0])
+    return extra and f"This needs {error.name}. Install fudws with its '{extra}' extra."
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

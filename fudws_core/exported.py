@@ -1,4 +1,4 @@
-"""The two export formats, and reading them back."""
+"""The export formats that PyTorch reads, and reading them back."""
 
 import hashlib
 import io
@@ -17,7 +17,8 @@ from fudws_core.errors import FudwsError
 from fudws_core.images import RESIZE
 from fudws_core.models.build import build_model, is_user_model
 from fudws_core.models.norm import batch_norms
-from fudws_core.protocol import Blueprint, Record
+from fudws_core.protocol import Blueprint
+from fudws_core.records import Record
 from fudws_core.weights import pack, unpack
 
 FORMAT = 2
@@ -47,7 +48,7 @@ class AnySize(nn.Module):
         return self.network(resized.clamp(0, 255))
 
 
-def as_safetensors(card: Card, blob: bytes) -> bytes:
+def metadata_of(card: Card) -> dict[str, str]:
     blueprint = card.blueprint
     preprocessing = {
         "image_size": blueprint.image_size,
@@ -57,12 +58,15 @@ def as_safetensors(card: Card, blob: bytes) -> bytes:
         "mean": blueprint.mean,
         "std": blueprint.std,
     }
-    metadata = {
+    return {
         CARD: card.model_dump_json(),
         "classes": json.dumps(blueprint.classes),
         "preprocessing": json.dumps(preprocessing),
     }
-    return safetensors.torch.save(unpack(blob), metadata)
+
+
+def as_safetensors(card: Card, blob: bytes) -> bytes:
+    return safetensors.torch.save(unpack(blob), metadata_of(card))
 
 
 def as_program(card: Card, blob: bytes) -> bytes:
@@ -91,6 +95,8 @@ def load_export(path: str | Path, trust_code: bool = False) -> tuple[nn.Module, 
     """A module from uint8 images (N x 3 x size x size) to logits, and the export's card."""
     if not (path := Path(path)).is_file():
         raise FudwsError(f"There is no file {path}. Give one that `fudws export` wrote.")
+    if path.suffix == ".onnx":
+        raise FudwsError(f"{path} is for onnxruntime. Give an export in .safetensors or .pt2.")
     try:
         return load_program(path) if path.suffix == ".pt2" else load_weights(path, trust_code)
     except (SafetensorError, zipfile.BadZipFile, ValueError, LookupError, RuntimeError) as error:

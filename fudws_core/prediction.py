@@ -15,7 +15,8 @@ from fudws_core.images import image_files, read_image
 from fudws_core.images.decode import is_report
 from fudws_core.images.description import Description, grey_rule_of
 from fudws_core.models.norm import batch_norms, estimate_statistics
-from fudws_core.protocol import Blueprint, Record
+from fudws_core.protocol import Blueprint
+from fudws_core.records import Record
 from fudws_core.tasks import task_of
 from fudws_core.training.batches import inference_batch_size
 

@@ -1,36 +1,19 @@
 """Everything that passes between the coordinator and a silo, besides the weights themselves."""
 
 import math
-from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import Field
 
-from fudws_core.errors import FudwsError
+from fudws_core.evaluation.figures import Evaluation
+from fudws_core.records import Count, Fraction, Record
 from fudws_core.settings import GreyRule, Settings
 
-Fraction = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=0, le=10**9)]
 # What a silo counts for in an average.
 Weighting = Literal["images", "root of images", "alike"]
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 ModelHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-
-
-class Record(BaseModel):
-    # A quick command would otherwise spend its time building validators that it never uses.
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-Stored = TypeVar("Stored")
-
-
-def read_json(path: Path, kind: type[Stored], remedy: str) -> Stored:
-    try:
-        return TypeAdapter(kind).validate_json(path.read_bytes())
-    except ValidationError:
-        raise FudwsError(f"{path} is damaged, or from a newer fudws. {remedy}") from None
 
 
 class Blueprint(Record):
@@ -159,6 +142,8 @@ class Result(Record):
     # Further models behind it: the parents of what it read from the silo's store.
     parents: list[int] = []
     scores: Scores | None = None
+    # Of a job that only evaluates.
+    evaluation: Evaluation | None = None
     # Lists come only from steps that a deployed silo refuses.
     measures: dict[str, float | list[float]] = {}
 

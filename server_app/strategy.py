@@ -26,6 +26,7 @@ from server_app.rounds.conversation import Conversation
 from server_app.rounds.parcels import Parcels
 from server_app.rounds.replies import Answer, Spool
 from server_app.workspace import Workspace, events
+from server_app.workspace.evaluations import save_evaluation
 from server_app.workspace.progress import progress_at
 from server_app.workspace.summary import scores_in
 
@@ -118,6 +119,9 @@ class UnlearningStrategy(Strategy):
 
     def commit(self, steps: Sequence[events.Event]) -> list[int]:
         self.silos.look_for_requests()
+        for step in steps:
+            if isinstance(step, events.Evaluated):
+                save_evaluation(self.workspace, step)
         numbers = [self.workspace.record(step) for step in steps]
         for number in numbers:
             log.info("%s", progress_at(self.workspace, number))

@@ -73,7 +73,7 @@ def status(workspace: str | Path) -> Status:
 
 @our_errors()
 def export(workspace: str | Path, out: str | Path, *, allow_missing: bool = False) -> Path:
-    """Write the current model to a .safetensors or .pt2 file, which no later erasure can reach."""
+    """Write the current model to a .safetensors, .pt2 or .onnx file, which no erasure can reach."""
     opened, out = Workspace(workspace), Path(out)
     exports.check_exportable(opened, out)
     with opened.commanding():
@@ -88,6 +88,15 @@ def export(workspace: str | Path, out: str | Path, *, allow_missing: bool = Fals
     return out
 
 
+def output_folder(workspace: Workspace, given: str | Path | None, usual: str) -> Path:
+    out = Path(given or workspace.folder / usual)
+    if any(out.resolve().is_relative_to(own) for own in (workspace.models, workspace.inbox)):
+        raise FudwsError(f"{out} is the workspace's own. Choose another folder.")
+    if out.exists() and not out.is_dir():
+        raise FudwsError(f"{out} is a file. Give --out a folder.")
+    return out
+
+
 @our_errors()
 def write_report(workspace: str | Path, out: str | Path | None = None) -> "Report":
     """Write the signed report.html and report.json into `out`, or into WORKSPACE/report."""
@@ -96,11 +105,7 @@ def write_report(workspace: str | Path, out: str | Path | None = None) -> "Repor
     from fudws.report.signing import signing_key
 
     opened = up_to_date(workspace)
-    out = Path(out or opened.folder / "report")
-    if any(out.resolve().is_relative_to(own) for own in (opened.models, opened.inbox)):
-        raise FudwsError(f"{out} is the workspace's own. Choose another folder.")
-    if out.exists() and not out.is_dir():
-        raise FudwsError(f"{out} is a file. Give --out a folder.")
+    out = output_folder(opened, out, "report")
     facts, key = build_report(opened), signing_key(opened.secret)
     write_atomically(out / "report.html", as_html(facts, key))
     write_atomically(out / "report.json", as_json(facts, key))

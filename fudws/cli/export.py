@@ -12,7 +12,7 @@ from fudws.cli.terminal import say
 
 def export(
     folder: WorkspaceFolder,
-    out: Annotated[Path, Argument(help="A .safetensors or .pt2 file.")],
+    out: Annotated[Path, Argument(help="A .safetensors, .pt2 or .onnx file.")],
     allow_missing: AllowMissing = False,
 ) -> None:
     """Write the current model to a file."""

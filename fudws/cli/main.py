@@ -15,6 +15,7 @@ from fudws.cli.check import check
 from fudws.cli.compare import compare
 from fudws.cli.coordinator import add, list_silos, renew, serve
 from fudws.cli.demo import demo, demo_data
+from fudws.cli.evaluate import curves, evaluate
 from fudws.cli.export import export
 from fudws.cli.forget import forget, retrain
 from fudws.cli.init import init
@@ -47,6 +48,8 @@ for command in (
     prepare,
     retrain,
     status,
+    evaluate,
+    curves,
     report,
     check_report,
     export,

@@ -16,11 +16,12 @@ def train(
 ) -> None:
     """Finish any pending erasure, then train."""
     from fudws.cli.progress import showing_progress
-    from fudws.cli.views import show_status
+    from fudws.cli.views import show_gains, show_status
 
     with showing_progress(folder) as show:
         status = fudws.train(folder, rounds, on_event=show)
     show_status(status)
+    show_gains(folder)
 
 
 def prepare(

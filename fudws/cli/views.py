@@ -1,5 +1,6 @@
 """The state of a workspace, and the result of an erasure, for a person to read."""
 
+from pathlib import Path
 from statistics import mean
 
 from fudws.cli.terminal import say, show_table
@@ -52,6 +53,27 @@ def show_status(status: Status) -> None:
         for standby in status.standbys
     ]
     say(f"Standbys: {', '.join(covered) or 'none'}")
+
+
+def show_gains(folder: Path) -> None:
+    """What the federation gives each silo over its own solo model, on the same held-out images."""
+    history, rows = Workspace(folder).history, []
+    for silo in history.remaining:
+        alone, shared = (
+            history.solo_scores.get(silo),
+            history.scores[history.current.number].get(silo),
+        )
+        if alone and shared and alone.images == shared.images:
+            gains = (
+                shared.accuracy - alone.accuracy,
+                shared.balanced_accuracy - alone.balanced_accuracy,
+            )
+            rows.append([silo, *percentages(alone), *(f"{100 * gain:+.1f}" for gain in gains)])
+    if rows:
+        headings = ["Silo", "Alone", "balanced", "Points gained", "balanced"]
+        show_table("What each silo gains over its solo model", headings, rows)
+        say("A solo model has had fewer rounds, so a silo could do somewhat better alone.", "dim")
+    say(f"By site and class: fudws evaluate {folder}")
 
 
 def show_leftovers(status: Status) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from fudws.compare.measures.bootstrap import Measured
 from fudws_core.audit.verdict import CandidateTest, Verdict
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 
 
 class RunCost(Record):

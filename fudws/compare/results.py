@@ -10,7 +10,7 @@ from fudws.compare.measures.paper import PaperView, RoundsToRecover, paper_view,
 from fudws.compare.records import ErasureSummary, Point, Roles, Trial
 from fudws.compare.spec import RETRAIN, Study
 from fudws_core.audit.verdict import CandidateTest
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 
 STUDY_FILE, RESULTS_FILE, PROGRESS_FILE = "study.json", "results.json", "progress.log"
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from fudws.report.changes import changes_of
 from fudws.report.erasures import erasure_facts
 from fudws.report.facts import Origin, OutsideCopy, Purpose, Report, RequestFacts, StoredModel
 from fudws.report.signing import fingerprint_of, signing_key
@@ -150,7 +151,10 @@ def build_report(workspace: Workspace) -> Report:
         rounds=history.current.rounds,
         remaining_silos=sorted(history.silos.keys() - leavers),
         requests=[request_facts(timeline, request) for request in requests],
-        erasures=[erasure_facts(timeline, number) for number in history.erasures],
+        erasures=[
+            erasure_facts(timeline, number).model_copy(update=changes_of(workspace, erasure))
+            for number, erasure in history.erasures.items()
+        ],
         since_last_erasure=work_until(timeline, length),
         vanished_images=workspace.history.removed_from(history.current),
         archived_images=workspace.history.removed_from(history.current, archived=True),

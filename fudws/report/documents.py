@@ -7,11 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from fudws.report.facts import Effect, ErasureFacts, ProbeTest, Report
-from fudws.report.pages import BLUE, GREEN, GREY, ORANGE, plot, render
+from fudws.report.pages import BLUE, GREEN, GREY, ORANGE, plot, render, shortened
 from fudws.report.signing import HTML_ENDING, JSON_ENDING, sign
 from fudws_core.audit.verdict import CHANCE, MARGIN
-
-LONGEST_LABEL = 28
 
 
 def draw_tests(tests: list[ProbeTest], axes: Axes) -> None:
@@ -35,8 +33,7 @@ def draw_effects(effects: list[Effect], axes: Axes) -> None:
     ):
         bars = {place + shift: score.accuracy for place, score in enumerate(scores) if score}
         axes.barh(list(bars), list(bars.values()), 0.34, color=colour, label=label)
-    names = [e.silo[:LONGEST_LABEL] + "…" * (len(e.silo) > LONGEST_LABEL) for e in effects]
-    axes.set_yticks(range(len(effects)), names)
+    axes.set_yticks(range(len(effects)), [shortened(effect.silo) for effect in effects])
     axes.set(xlim=(0, 1), ylim=(len(effects) - 0.5, -0.5), xlabel="Accuracy on held-out images")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

@@ -4,8 +4,10 @@ from datetime import datetime
 from typing import Any, Literal
 
 from fudws_core.audit.verdict import Verdict
-from fudws_core.protocol import Record, Scores
+from fudws_core.protocol import Scores
+from fudws_core.records import Record
 from server_app.workspace.events import Cost
+from server_app.workspace.performance import ClassPerformance
 
 FORMAT = 2
 Standing = Literal["pending"] | Verdict
@@ -109,6 +111,14 @@ class Effect(Record):
     after: Scores | None
 
 
+class Change(Record):
+    """On the held-out images of the remaining silos that evaluated both models."""
+
+    name: str
+    before: ClassPerformance
+    after: ClassPerformance
+
+
 class Deletion(Record):
     # None is the coordinator.
     silo: str | None
@@ -134,6 +144,9 @@ class ErasureFacts(Record):
     rounds_after_test: int | None
     effects: list[Effect]
     deletions: list[Deletion]
+    # From beside the ledger. A silo's figures are the means over its classes.
+    by_silo: list[Change] = []
+    by_class: list[Change] = []
 
 
 class OutsideCopy(Record):

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 # Told apart with any kind of colour vision.
 GREY, BLUE, ORANGE, GREEN = "#8a929c", "#0b5cad", "#d55e00", "#1b7f4d"
+LONGEST_LABEL = 28
 PLOT_STYLE: dict[Any, Any] = {
     # Names stay text: not outlines, and not formulas when they hold a $.
     "svg.fonttype": "none",
@@ -29,6 +30,11 @@ PLOT_STYLE: dict[Any, Any] = {
 
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
+
+
+def shortened(name: str) -> str:
+    """For the axis of a plot."""
+    return name[:LONGEST_LABEL] + "…" * (len(name) > LONGEST_LABEL)
 
 
 def moment(time: datetime) -> str:

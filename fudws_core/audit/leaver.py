@@ -7,7 +7,8 @@ import numpy as np
 
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.audit.verdict import CHANCE, MARGIN, Z_90, CandidateTest, interval
-from fudws_core.protocol import Membership, Record
+from fudws_core.protocol import Membership
+from fudws_core.records import Record
 
 Finding = Literal["passed", "failed", "unverified"]
 

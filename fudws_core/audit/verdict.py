@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import NormalDist
 from typing import Literal
 
-from fudws_core.protocol import Membership, Record, Scores
+from fudws_core.evaluation.figures import Z_95
+from fudws_core.protocol import Membership, Scores
+from fudws_core.records import Record
 
 Verdict = Literal["exact", "passed", "unverified"]
 BySilo = Mapping[str, Scores]
@@ -21,9 +23,8 @@ MEANINGS: dict[Verdict, str] = {
 
 CHANCE = 0.5
 MARGIN = 0.05
-# For a 90% interval, and for the 95% interval by which a candidate is judged.
+# A control is judged by its 90% interval, and a candidate by its 95% interval.
 Z_90 = NormalDist().inv_cdf(0.95)
-Z_95 = NormalDist().inv_cdf(0.975)
 # With a larger standard error, even a retrained model would fail more often than pass.
 LARGEST_ERROR = MARGIN / (Z_95 + NormalDist().inv_cdf(0.75))
 

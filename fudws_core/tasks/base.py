@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
 from torch import Tensor
 
+from fudws_core.evaluation.figures import Evaluation
 from fudws_core.protocol import Scores
 from fudws_core.settings import Settings
 
@@ -19,11 +21,17 @@ class Task(Protocol):
     def loss_without_priors(self, targets: Tensor, settings: Settings) -> Loss:
         """A loss under which the model need not learn how common each target is at this silo."""
 
+    def priors(self, targets: Tensor, settings: Settings) -> Tensor:
+        """What that loss adds to the outputs, and what the model then lacks at this silo."""
+
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
         """How much each sample counts in that loss."""
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
         """How good the outputs are."""
+
+    def evaluation(self, outputs: Tensor, targets: Tensor, groups: np.ndarray) -> Evaluation:
+        """The same in full, with each figure's variance over the patients in `groups`."""
 
     def membership_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """One number a sample, which is higher if the model has memorised it."""

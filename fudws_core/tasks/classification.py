@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fudws_core.evaluation.figures import Evaluation
+from fudws_core.evaluation.measuring import evaluate
 from fudws_core.protocol import Scores
 from fudws_core.settings import Settings
 from fudws_core.tasks.base import Loss
@@ -30,8 +33,12 @@ class Classification:
         """Logit adjustment: the classes' shares are added to the logits, so they come for free."""
         if settings.class_weights == "balanced":
             return self.loss(targets, settings)
-        priors = (targets.bincount(minlength=len(self.classes)) + 1).log()
+        priors = self.priors(targets, settings)
         return lambda logits, labels: log_loss(logits + priors.to(logits.device), labels)
+
+    def priors(self, targets: Tensor, settings: Settings) -> Tensor:
+        counts = targets.bincount(minlength=len(self.classes))
+        return (counts + 1).log() * (settings.class_weights != "balanced")
 
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
         weights = self.class_weights(targets, settings)
@@ -45,6 +52,10 @@ class Classification:
         recalls = targets.bincount(right)[counts > 0] / counts[counts > 0]
         accuracy, balanced = right.mean().item(), recalls.mean().item()
         return Scores(images=len(targets), accuracy=accuracy, balanced_accuracy=balanced)
+
+    @staticmethod
+    def evaluation(outputs: Tensor, targets: Tensor, groups: np.ndarray) -> Evaluation:
+        return evaluate(outputs.double().softmax(1).numpy(), targets.numpy(), groups)
 
     @staticmethod
     def membership_scores(outputs: Tensor, targets: Tensor) -> Tensor:

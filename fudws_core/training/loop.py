@@ -22,8 +22,8 @@ def training_steps(
     minimise: Minimise,
     loss: Loss | None = None,
     epochs: float | None = None,
-) -> Iterator[None]:
-    """Pauses after each step, so that the caller can mend the weights, measure them, or stop."""
+) -> Iterator[Tensor]:
+    """Yields each step's loss, so that the caller can mend the weights, measure them, or stop."""
     model, settings = recipe.model, recipe.settings
     loss = loss or recipe.task.loss(images.labels, settings)
     images = images.at_least_two()
@@ -37,7 +37,7 @@ def training_steps(
         with recipe.autocast():
             value = loss(model(pixels).float(), targets)
         minimise(value)
-        yield
+        yield value.detach()
     model.eval()
 
 
@@ -67,13 +67,16 @@ def train(
     trainable: ChannelMask | None = None,
     precondition: Callable[[], None] = lambda: None,
     loss: Loss | None = None,
-) -> None:
-    """Train `recipe.model` in place. Channels outside `trainable` keep their bits."""
+) -> float:
+    """Train `recipe.model` in place, and return its mean loss.
+
+    Channels outside `trainable` keep their bits.
+    """
     optimizer = recipe.optimizer(rate)
     minimise = descent(recipe, optimizer, precondition)
     with freeze(recipe.model, trainable or {}, optimizer):
-        for _ in training_steps(recipe, images, minimise, loss, epochs):
-            pass
+        losses = list(training_steps(recipe, images, minimise, loss, epochs))
+    return torch.stack(losses).mean().item() if losses else math.nan
 
 
 @torch.no_grad()

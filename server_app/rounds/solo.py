@@ -10,10 +10,11 @@ from server_app.workspace import events
 from server_app.workspace.solo_models import rounds_due, rounds_lacking
 
 
-def prepare_solo_models(strategy: UnlearningStrategy) -> None:
+def prepare_solo_models(strategy: UnlearningStrategy, score: bool = True) -> None:
     """Until every silo that answers has one. Each message takes a silo at least a round further."""
     workspace, settings, history = strategy.workspace, strategy.settings, strategy.history
-    job = Job(action="evaluate", subject="solo", number=rounds_due(workspace, settings))
+    rounds = rounds_due(workspace, settings)
+    job = Job(action="evaluate", subject="solo", number=rounds, options={"score": score})
     silos, nothing = history.remaining, ArrayRecord({"model": as_array(pack({}))})
     for _ in range(job.number):
         if not (silos := list(rounds_lacking(workspace, settings, silos))):
@@ -27,7 +28,7 @@ def prepare_solo_models(strategy: UnlearningStrategy) -> None:
 def merge_solo_models(
     strategy: UnlearningStrategy, track: str, method: str, also_shaped_by: set[str]
 ) -> int:
-    prepare_solo_models(strategy)
+    prepare_solo_models(strategy, score=False)
     workspace, origin = strategy.workspace, strategy.history.origin
     job = Job(
         action="train",

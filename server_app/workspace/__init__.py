@@ -15,7 +15,8 @@ from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.methods.base import ModelVersion
 from fudws_core.policy import SiloHome
-from fudws_core.protocol import Blueprint, SoloModel, read_json
+from fudws_core.protocol import Blueprint, SoloModel
+from fudws_core.records import read_json
 from fudws_core.settings import FIXED_AT_INIT, Settings, kebab
 from server_app.workspace import deletions, events
 from server_app.workspace.history import History

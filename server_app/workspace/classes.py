@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from fudws_core.files import write_atomically
 from fudws_core.methods.base import ModelVersion
-from fudws_core.protocol import read_json
+from fudws_core.records import read_json
 from server_app.workspace import Workspace, events
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pydantic import TypeAdapter
 
 from fudws_core.files import write_atomically
-from fudws_core.protocol import Record, read_json
+from fudws_core.records import Record, read_json
 from server_app.workspace import Workspace
 
 NOT_APPROVED = "has not approved this app bundle (`fudws silo approve`)"

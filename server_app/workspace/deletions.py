@@ -11,12 +11,16 @@ from filelock import FileLock
 from fudws_core.errors import FudwsError
 from fudws_core.files import PARTIAL, delete, delete_abandoned, write_atomically
 from fudws_core.policy import SiloHome
-from server_app.workspace import events
+from server_app.workspace import evaluations, events
 
 if TYPE_CHECKING:
     from server_app.workspace import Workspace
 
 INIT_SCRATCH = ".fudws-init-*"
+OWN_FOLDERS = (
+    *("", "models/", "inbox/", "keys/", "report/", "shares/", "leavers/", "kits/*/"),
+    *("figures/", "evaluation/"),
+)
 
 
 def stored_models(workspace: Workspace) -> dict[str, Path]:
@@ -49,7 +53,7 @@ def delete_leftovers(workspace: Workspace) -> None:
     """Of commands that were killed."""
     folder = workspace.folder
     delete_abandoned(folder.glob(INIT_SCRATCH))
-    for own in ("", "models/", "inbox/", "keys/", "report/", "shares/", "leavers/", "kits/*/"):
+    for own in OWN_FOLDERS:
         delete_abandoned(path for path in folder.glob(f"{own}.*.partial") if path.is_file())
     for silo in folder.glob("silos/*"):
         if silo.name not in workspace.history.silos and is_unused_silo(silo):
@@ -69,6 +73,7 @@ def finish_deletions(workspace: Workspace) -> None:
     for entry in workspace.ledger.entries:
         if isinstance(entry.event, events.Exported):
             delete_abandoned(Path(entry.event.file).parent.glob(PARTIAL))
+    evaluations.delete_outdated(workspace)
     if names := workspace.class_names:
         workspace.save_class_names({code: names[code] for code in names if code in history.classes})
     earlier = (e.event for e in workspace.ledger.entries if isinstance(e.event, events.Deleted))

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from fudws_core.audit.verdict import CandidateTest, Verdict
-from fudws_core.protocol import Blueprint, Notice, Record, Result
+from fudws_core.evaluation.figures import Evaluation
+from fudws_core.protocol import Blueprint, Notice, Result
+from fudws_core.records import Record
 
 FORMAT = 2
 MAIN, SOLO = "main", "solo"
@@ -52,6 +54,8 @@ class Planned(Record):
 class Part(Result):
     """One silo's share of a round, with the bytes of weights that it received and sent."""
 
+    # Counts by class can identify a site, and every report carries the ledger.
+    evaluation: Evaluation | None = Field(default=None, exclude=True)
     received: int
     sent: int
 

@@ -9,7 +9,7 @@ from fudws_core.files import write_atomically
 from server_app.workspace import Workspace, events
 from server_app.workspace.requests import collect_simulated_withdrawals, inbox_lock, unfinished
 
-SUFFIXES = (".safetensors", ".pt2")
+SUFFIXES = (".safetensors", ".pt2", ".onnx")
 
 
 def check_exportable(workspace: Workspace, out: Path) -> None:
@@ -18,8 +18,10 @@ def check_exportable(workspace: Workspace, out: Path) -> None:
     nearest = next(folder for folder in out.resolve().parents if folder.exists())
     if out.is_dir() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise FudwsError(f"Cannot write a file at {out}. Choose another place.")
-    if out.suffix == ".pt2" and workspace.history.created.blueprint.norm == "per-silo":
-        raise FudwsError("A .pt2 file cannot take each silo's statistics. Export to .safetensors.")
+    if out.suffix != ".safetensors" and workspace.history.created.blueprint.norm == "per-silo":
+        raise FudwsError(
+            f"A {out.suffix} file cannot take each silo's statistics. Export to .safetensors."
+        )
     for own in (workspace.models, workspace.folder / "silos"):
         if out.resolve().is_relative_to(own):
             raise FudwsError(f"{own} is the workspace's own. Export to another folder.")
@@ -50,6 +52,7 @@ def export(workspace: Workspace, out: Path, not_asked: Sequence[str] = ()) -> No
     check_exportable(workspace, out)
     check_holds_no_removed_image(workspace)
     from fudws_core.exported import Card, as_program, as_safetensors
+    from fudws_core.onnx_export import as_onnx
 
     history = workspace.history
     card = Card(
@@ -58,7 +61,7 @@ def export(workspace: Workspace, out: Path, not_asked: Sequence[str] = ()) -> No
         seed=history.created.fixed["seed"],
         forgotten={name: record.verdict for name, record in history.forgotten.items()},
     )
-    write = as_program if out.suffix == ".pt2" else as_safetensors
+    write = {".safetensors": as_safetensors, ".pt2": as_program, ".onnx": as_onnx}[out.suffix]
     content = write(card, workspace.load(history.current))
     with inbox_lock(workspace):
         check_exportable(workspace, out)

@@ -7,7 +7,8 @@ from dataclasses import replace
 from fudws_core.audit.verdict import Verdict
 from fudws_core.errors import FudwsError, suggest
 from fudws_core.methods.base import ModelVersion
-from fudws_core.protocol import Notice, Record, Scores
+from fudws_core.protocol import Notice, Scores
+from fudws_core.records import Record
 from server_app.workspace import events
 from server_app.workspace.events import MAIN
 from server_app.workspace.ledger import Entry
@@ -47,6 +48,7 @@ class History:
         self.tracks: dict[str, list[ModelVersion]] = {}
         # ModelVersion number -> silo -> its latest scores in full precision.
         self.scores: dict[int, dict[str, Scores]] = defaultdict(dict)
+        self.solo_scores: dict[str, Scores | None] = {}
         self.local_keys: dict[str, str] = {}
         # Silo -> its training images, when it last said.
         self.images: dict[str, int] = {}
@@ -97,6 +99,8 @@ class History:
             case events.Evaluated():
                 scored = {silo: part.scores for silo, part in event.silos.items() if part.scores}
                 self.scores[event.parent].update(scored)
+            case events.Prepared():
+                self.solo_scores.update({silo: part.scores for silo, part in event.silos.items()})
             case events.Request():
                 self.requests[event.id] = event
             case events.AttemptStarted():

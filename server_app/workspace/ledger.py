@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fudws_core.errors import FudwsError
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 from server_app.workspace.events import FORMAT, Event
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fudws_core.audit.verdict import Verdict, why_untestable
 from fudws_core.methods.table import find_method
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
 from server_app.workspace.classes import classes_to_keep

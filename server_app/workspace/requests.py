@@ -9,7 +9,7 @@ from typing import Any
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, write_atomically
 from fudws_core.methods.table import REBUILDING, find_method
-from fudws_core.protocol import read_json
+from fudws_core.records import read_json
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, hold
 from server_app.workspace.events import Request

@@ -6,7 +6,8 @@ from pydantic import TypeAdapter
 
 from fudws_core.files import write_atomically
 from fudws_core.methods.schedule import solo_recipe, solo_rounds
-from fudws_core.protocol import SoloModel, read_json
+from fudws_core.protocol import SoloModel
+from fudws_core.records import read_json
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace
 

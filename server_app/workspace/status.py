@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from fudws_core.errors import FudwsError
-from fudws_core.protocol import Record, Scores
+from fudws_core.protocol import Scores
+from fudws_core.records import Record
 from server_app.workspace import Workspace
 from server_app.workspace.history import Forgotten
 from server_app.workspace.plan import quickest_rebuild

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fudws.compare.measures.limits import Spread
 from fudws.compare.records import Point, Shortest, Trial
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 
 # The original has levelled off once it is this near its final accuracy.
 LEVEL = 0.01

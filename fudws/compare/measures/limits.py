@@ -9,7 +9,7 @@ import numpy as np
 
 from fudws.compare.measures.bootstrap import accuracy, auc, interval, lift, over_seeds, samples
 from fudws.compare.records import Roles, Trial
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 
 # A measure's name, then what it is of: ("backdoor_lift", "patch", "cartoon").
 Key = tuple[str, ...]

@@ -10,7 +10,7 @@ from fudws.compare.measures.costs import rounds_to_reach
 from fudws.compare.measures.limits import Spread
 from fudws.compare.records import Roles, Trial
 from fudws.compare.spec import RETRAIN
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 
 PAPER = "fudws-paper"
 LAST_ROUNDS = 5

@@ -1,7 +1,5 @@
 """Results as CSV and as a page."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from fudws.compare.output.plots import diagnostic_plots, result_plots
 from fudws.compare.output.tables import conditions, main_tables
 from fudws.compare.results import RESULTS_FILE, Results, Row
 from fudws.report.pages import render
+from fudws.report.spreadsheets import as_csv
 from fudws_core.files import write_atomically
 
 CSV_COLUMNS = ["method", "measure", "value", "sd", "difference", "low", "high", "state"]
@@ -27,16 +26,11 @@ def csv_records(row: Row) -> Iterator[Sequence[object]]:
     yield ["clean", row.clean]
 
 
-def as_csv(results: Results) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(CSV_COLUMNS)
+def csv_rows(results: Results) -> Iterator[Sequence[object]]:
+    yield CSV_COLUMNS
     for name, row in (("(original)", results.original), *results.methods.items()):
-        # A spreadsheet would run such a name as a formula.
-        shown = f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
         for record in csv_records(row):
-            writer.writerow([shown, *record, *[None] * (len(CSV_COLUMNS) - 1 - len(record))])
-    return text.getvalue()
+            yield [name, *record, *[None] * (len(CSV_COLUMNS) - 1 - len(record))]
 
 
 def as_page(results: Results) -> str:
@@ -55,7 +49,10 @@ def as_page(results: Results) -> str:
 
 
 def write_files(results: Results, out: Path) -> list[Path]:
-    files = {out / "results.csv": as_csv(results), out / "results.html": as_page(results)}
-    for path, text in files.items():
-        write_atomically(path, text.encode())
+    files = {
+        out / "results.csv": as_csv(csv_rows(results)),
+        out / "results.html": as_page(results).encode(),
+    }
+    for path, content in files.items():
+        write_atomically(path, content)
     return [out / RESULTS_FILE, *files]

@@ -4,7 +4,7 @@ from pydantic import TypeAdapter
 
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
-from fudws_core.protocol import read_json
+from fudws_core.records import read_json
 from server_app.workspace import Workspace, events
 from server_app.workspace.enrolment import check_new_silo
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from fudws.runtime.outcome import LINK_STOPPED, TICK_SECONDS, run_failed, server_app_died
 from fudws.runtime.processes import own_import_folders
 from fudws_core.errors import FudwsError
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 from server_app.workspace import Workspace, hold, is_held
 
 # `fudws serve` gives way within a second, unless it is starting its SuperLink.

@@ -18,7 +18,7 @@ from fudws.runtime.silo.route import Route, ignore_proxy_variables
 from fudws_core.addresses import Address
 from fudws_core.errors import FudwsError, explain
 from fudws_core.policy import SiloHome
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 
 # OpenSSL's verification codes.
 NOT_YET_VALID, EXPIRED, WRONG_NAME, WRONG_IP = 9, 10, 62, 64

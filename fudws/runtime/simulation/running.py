@@ -9,7 +9,7 @@ from fudws.runtime.outcome import TICK_SECONDS, run_failed, server_app_died
 from fudws.runtime.processes import child, flower_environment, module_command, run_folder
 from fudws_core.files import write_atomically
 from fudws_core.hardware import cpu_allowance
-from fudws_core.protocol import Record
+from fudws_core.records import Record
 
 SIMULATION_FILE, OUTCOME_FILE = "simulation.json", "outcome"
 

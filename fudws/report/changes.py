@@ -1,0 +1,45 @@
+"""Sensitivity, specificity and AUROC before and after an erasure."""
+
+from contextlib import suppress
+
+from fudws.report.facts import Change
+from fudws_core.errors import FudwsError
+from fudws_core.evaluation.figures import ClassFigures, Evaluation, pool
+from server_app.workspace import Workspace, events
+from server_app.workspace.evaluations import read_evaluation
+from server_app.workspace.performance import ClassPerformance, SitePerformance, metric
+
+
+def mean_of_classes(evaluation: Evaluation) -> ClassPerformance:
+    means = {key: metric(evaluation.mean_over_classes(key)) for key in ClassFigures.model_fields}
+    return ClassPerformance(images=evaluation.accuracy.weight, **means)
+
+
+def changes_of(workspace: Workspace, erasure: events.Erased) -> dict[str, list[Change]]:
+    """A class is named only if two silos have it: a rare one can identify a site."""
+    history, stored = workspace.history, []
+    with suppress(FudwsError):  # a damaged file must not keep anyone from the report
+        stored = [read_evaluation(workspace, model) for model in (erasure.before, erasure.model)]
+    if not stored or not (silos := sorted(stored[0].silos.keys() & stored[1].silos.keys())):
+        return {}
+    before, after = stored
+    by_silo = [
+        Change(
+            name=silo,
+            before=mean_of_classes(before.silos[silo]),
+            after=mean_of_classes(after.silos[silo]),
+        )
+        for silo in silos
+    ]
+    old, new = (
+        SitePerformance.of(pool([side.silos[silo] for silo in silos]), side.classes).classes
+        for side in stored
+    )
+    by_class = [
+        Change(name=name, before=old[code], after=new[code])
+        for code, name in zip(history.classes, workspace.blueprint.classes, strict=True)
+        if code in old.keys() & new.keys()
+        and sum(bool(after.silos[s].classes[after.classes.index(code)].sensitivity) for s in silos)
+        > 1
+    ]
+    return {"by_silo": by_silo, "by_class": by_class}

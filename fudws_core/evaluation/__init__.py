@@ -1,0 +1,1 @@
+"""How good a classifier is, in the figures that clinicians use."""

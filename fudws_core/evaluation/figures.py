@@ -1,0 +1,114 @@
+"""A silo's summary of a model's answers, and how summaries add up. Nothing here needs torch."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from statistics import NormalDist
+
+from fudws_core.records import Count, Fraction, Record
+
+Z_95 = NormalDist().inv_cdf(0.975)
+CONFIDENCE_BINS = 10
+
+
+class Figure(Record):
+    value: Fraction
+    # Over resamples of the patients.
+    variance: Fraction
+    # What it counts for among other silos', and the patients that it rests on.
+    weight: Count
+    patients: Count
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's, for as many independent cases as would give this variance.
+
+        Percentiles of the resamples would call three right answers of three a certainty.
+        """
+        spread = self.value * (1 - self.value)
+        cases = spread / self.variance if min(spread, self.variance) > 1e-12 else self.patients
+        doubt = Z_95**2 / max(cases, 1)
+        centre, reach = self.value + doubt / 2, math.sqrt(doubt * spread + doubt**2 / 4)
+        return max(0, (centre - reach) / (1 + doubt)), min(1, (centre + reach) / (1 + doubt))
+
+
+class ClassFigures(Record):
+    """Of one class against the rest. None without images on the side that it needs."""
+
+    sensitivity: Figure | None = None
+    specificity: Figure | None = None
+    auroc: Figure | None = None
+
+
+class ConfidenceBin(Record):
+    images: Count
+    # Both are sums over those images.
+    confidence: float
+    right: Count
+
+
+class Evaluation(Record):
+    accuracy: Figure
+    balanced_accuracy: Figure
+    calibration_error: Figure
+    # In the order of the class list.
+    classes: list[ClassFigures]
+    # The true class, the answer and the images, for each pair that occurs.
+    confusions: list[tuple[Count, Count, Count]]
+    bins: list[ConfidenceBin]
+
+    def mean_over_classes(self, measure: str) -> Figure | None:
+        """Of the classes that have images here."""
+        present = (getattr(own, measure) for own in self.classes if own.sensitivity)
+        return weighted_mean(present, alike=True)
+
+
+def weighted_mean(figures: Iterable[Figure | None], alike: bool = False) -> Figure | None:
+    known = [figure for figure in figures if figure and figure.weight]
+    total = sum(figure.weight for figure in known)
+    shares = [(1 / len(known) if alike else figure.weight / total, figure) for figure in known]
+    if not shares:
+        return None
+    return Figure(
+        value=min(1, sum(share * figure.value for share, figure in shares)),
+        variance=min(1, sum(share**2 * figure.variance for share, figure in shares)),
+        weight=total,
+        patients=sum(figure.patients for figure in known),
+    )
+
+
+def pool(silos: Sequence[Evaluation]) -> Evaluation:
+    """As if on all their images together, but for AUROC, which compares images within a silo."""
+    classes = [
+        ClassFigures(
+            **{
+                measure: weighted_mean(getattr(own, measure) for own in by_silo)
+                for measure in ClassFigures.model_fields
+            }
+        )
+        for by_silo in zip(*(silo.classes for silo in silos), strict=True)
+    ]
+    confusions = Counter[tuple[int, int]]()
+    for true, answer, images in (cell for silo in silos for cell in silo.confusions):
+        confusions[true, answer] += images
+    bins = [
+        ConfidenceBin(
+            **{
+                name: sum(getattr(own, name) for own in by_silo)
+                for name in ConfidenceBin.model_fields
+            }
+        )
+        for by_silo in zip(*(silo.bins for silo in silos), strict=True)
+    ]
+    gap = sum(abs(own.right - own.confidence) for own in bins) / sum(own.images for own in bins)
+    error = weighted_mean(silo.calibration_error for silo in silos)
+    return Evaluation.model_validate(
+        {
+            "accuracy": weighted_mean(silo.accuracy for silo in silos),
+            "balanced_accuracy": weighted_mean((own.sensitivity for own in classes), alike=True),
+            "calibration_error": error and error.model_copy(update={"value": gap}),
+            "classes": classes,
+            "confusions": [(*pair, images) for pair, images in sorted(confusions.items())],
+            "bins": bins,
+        }
+    )

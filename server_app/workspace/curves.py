@@ -1,0 +1,44 @@
+"""The course of training, read from the ledger."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from fudws_core.protocol import Scores
+from fudws_core.records import Record
+from server_app.workspace import Workspace, events
+from server_app.workspace.summary import scores_in
+
+
+class CurvePoint(Record):
+    """One silo in one round. The scores are of the global model that the round made."""
+
+    round: int
+    time: datetime
+    silo: str
+    training_loss: float | None
+    accuracy: float | None
+    balanced_accuracy: float | None
+
+
+def read_curves(workspace: Workspace) -> list[CurvePoint]:
+    entries, points = workspace.ledger.entries, []
+    # A model is scored by the step after it.
+    scores: dict[int, dict[str, Scores]] = defaultdict(dict)
+    for entry in entries:
+        if isinstance(step := entry.event, events.Step):
+            scores[step.parent].update(scores_in(step.silos))
+    for entry in entries:
+        if not (isinstance(step := entry.event, events.Round) and step.track == events.MAIN):
+            continue
+        for silo, part in step.silos.items():
+            own, loss = scores[entry.number].get(silo), part.measures.get("loss")
+            point = CurvePoint(
+                round=workspace.history.models[entry.number].rounds,
+                time=entry.time,
+                silo=silo,
+                training_loss=loss if isinstance(loss, float) else None,
+                accuracy=own.accuracy if own else None,
+                balanced_accuracy=own.balanced_accuracy if own else None,
+            )
+            points.append(point)
+    return points

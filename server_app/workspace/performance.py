@@ -1,0 +1,137 @@
+"""How good the current model is, by site and by class. These are the keys of `evaluate --json`."""
+
+from collections.abc import Iterator
+
+from fudws_core.evaluation.figures import Evaluation, Figure, pool
+from fudws_core.records import Record
+from server_app.workspace import Workspace
+from server_app.workspace.evaluations import read_evaluation
+
+# Fewer held-out images of a class cannot show that the model misses it.
+FEWEST_TO_WARN = 5
+
+
+class Metric(Record):
+    """With its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, figure: Figure) -> "Metric":
+        return cls(value=figure.value, low=figure.interval[0], high=figure.interval[1])
+
+
+def metric(figure: Figure | None) -> Metric | None:
+    return Metric.of(figure) if figure else None
+
+
+class ClassPerformance(Record):
+    images: int
+    sensitivity: Metric | None
+    specificity: Metric | None
+    auroc: Metric | None
+
+
+class CalibrationPoint(Record):
+    images: int
+    confidence: float
+    accuracy: float
+
+
+class SitePerformance(Record):
+    images: int
+    patients: int
+    accuracy: Metric
+    balanced_accuracy: Metric
+    # The mean over the classes that have images here.
+    auroc: Metric | None
+    calibration_error: Metric
+    classes: dict[str, ClassPerformance]
+    # A row for each true class and a column for each answer, in the order of the class list.
+    confusion: list[list[int]]
+    calibration: list[CalibrationPoint]
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, names: list[str]) -> "SitePerformance":
+        confusion = [[0] * len(names) for _ in names]
+        for true, answer, images in evaluation.confusions:
+            confusion[true][answer] = images
+        classes = {
+            name: ClassPerformance(images=sum(row), **{key: metric(one) for key, one in own})
+            for name, own, row in zip(names, evaluation.classes, confusion, strict=True)
+        }
+        return cls(
+            images=evaluation.accuracy.weight,
+            patients=evaluation.accuracy.patients,
+            accuracy=Metric.of(evaluation.accuracy),
+            balanced_accuracy=Metric.of(evaluation.balanced_accuracy),
+            auroc=metric(evaluation.mean_over_classes("auroc")),
+            calibration_error=Metric.of(evaluation.calibration_error),
+            classes=classes,
+            confusion=confusion,
+            calibration=[
+                CalibrationPoint(
+                    images=own.images,
+                    confidence=own.confidence / own.images,
+                    accuracy=own.right / own.images,
+                )
+                for own in evaluation.bins
+                if own.images
+            ],
+        )
+
+
+class Performance(Record):
+    model: str
+    rounds: int
+    classes: list[str]
+    all_sites: SitePerformance
+    sites: dict[str, SitePerformance]
+    # Remaining silos that did not answer, or that hold no image out.
+    missing: list[str]
+    # The model was trained elsewhere, perhaps on these very images.
+    adopted: bool
+    warnings: list[str]
+
+
+def warnings_of(sites: dict[str, SitePerformance], all_sites: SitePerformance) -> Iterator[str]:
+    for name, site in sites.items():
+        present = sum(bool(own.images) for own in site.classes.values())
+        # One answer for every image gives a site with one class all or nothing.
+        chance = 1 / (present if present > 1 else len(site.classes))
+        if (found := site.balanced_accuracy).low <= chance:
+            yield (
+                f"At {name} the model cannot be told from guessing: its balanced accuracy is "
+                f"{found.value:.0%} on {site.images} held-out images, and guessing gives "
+                f"{chance:.0%}."
+            )
+    for name, own in all_sites.classes.items():
+        share, chance = own.sensitivity, 1 / len(all_sites.classes)
+        if share and own.images >= FEWEST_TO_WARN and share.value <= chance:
+            yield (
+                f"The model finds the class '{name}' no more often than guessing would: in "
+                f"{share.value:.0%} of its {own.images} held-out images."
+            )
+
+
+def read_performance(workspace: Workspace) -> Performance | None:
+    """None unless the current model has been evaluated with today's classes."""
+    history, names = workspace.history, workspace.blueprint.classes
+    stored = read_evaluation(workspace, history.current.number)
+    silos = {silo: stored.silos[silo] for silo in history.remaining if silo in stored.silos}
+    if not silos or stored.classes != history.classes:
+        return None
+    sites = {silo: SitePerformance.of(own, names) for silo, own in silos.items()}
+    all_sites = SitePerformance.of(pool(list(silos.values())), names)
+    return Performance(
+        model=history.current.hash,
+        rounds=history.current.rounds,
+        classes=names,
+        all_sites=all_sites,
+        sites=sites,
+        missing=[silo for silo in history.remaining if silo not in silos],
+        adopted=history.is_adopted(history.current),
+        warnings=list(warnings_of(sites, all_sites)),
+    )
