@@ -9,12 +9,11 @@ from filelock import FileLock
 from client_app.store import FEATURES, ModelStore
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, delete_abandoned, write_atomically
-from fudws_core.policy import SiloHome
+from fudws_core.policy import VERIFY_SCRATCH, SiloHome
 from fudws_core.protocol import Blueprint, Instruction, Notice, Refusal
 from fudws_core.records import Record, read_json
 
 FORMAT = 2
-VERIFY_SCRATCH = "fudws-verify-*"
 
 
 class Refused(Exception):

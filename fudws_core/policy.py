@@ -13,6 +13,8 @@ from fudws_core.settings import Options, setting
 
 BundleHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
+VERIFY_SCRATCH = "fudws-verify-*"
+
 
 class Policy(Options):
     images: str = setting(..., "The only folder, table, description or .npz file that it reads.")

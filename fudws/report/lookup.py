@@ -10,6 +10,7 @@ from fudws.runtime.keys import read_public_key
 from fudws_core.errors import FudwsError
 from fudws_core.methods.base import ModelVersion
 from fudws_core.policy import SiloHome
+from server_app.workspace.history import WEAKEST_FIRST
 
 
 def standing_in(timeline: Timeline, model: ModelVersion, silos: set[str]) -> Standing:
@@ -24,7 +25,7 @@ def standing_in(timeline: Timeline, model: ModelVersion, silos: set[str]) -> Sta
             and any(silo in notice.silos for notice in erasure.notices)
         )
         standings.append(next(verdicts, "pending"))
-    return min(standings, key=["pending", "unverified", "passed", "exact"].index)
+    return min(standings, key=("pending", *WEAKEST_FIRST).index)
 
 
 def own_name(timeline: Timeline, home: SiloHome | None) -> str | None:

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from fudws_core.errors import FudwsError
 from fudws_core.files import PARTIAL, delete, delete_abandoned, write_atomically
-from fudws_core.policy import SiloHome
+from fudws_core.policy import VERIFY_SCRATCH, SiloHome
 from server_app.workspace import evaluations, events
 
 if TYPE_CHECKING:
@@ -96,4 +96,4 @@ def clear_simulated_leaver(workspace: Workspace, silo: str) -> None:
         # The last is a copy that fudws made, and never a file of the user's.
         for path in (home.pixels, home.models, home.solo, folder / "images.npz"):
             delete(path)
-        delete_abandoned(home.state.glob("fudws-verify-*"))
+        delete_abandoned(home.state.glob(VERIFY_SCRATCH))
