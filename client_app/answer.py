@@ -65,5 +65,7 @@ def answer(
     # On a full disk the coordinator should still hear why.
     with suppress(OSError):
         sent = sum(map(len, updates.values()))
-        state.log("reply", reply=reply.model_dump(), weight_bytes=sent, cause=cause)
+        # A simulated silo's log lies in the workspace, and outlives its erasure.
+        unlogged = {"results": {"__all__": {"evaluation"}}} if simulated else None
+        state.log("reply", reply=reply.model_dump(exclude=unlogged), weight_bytes=sent, cause=cause)
     return reply, updates

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from client_app.jobs import Workbench
 from client_app.store import FEATURES
-from client_app.trained import record_consulted, record_training
+from client_app.trained import record_consulted, record_job
 from fudws_core.audit.probes import is_probe
 from fudws_core.files import write_atomically
 from fudws_core.models.head import features_of
@@ -27,7 +27,7 @@ def head_job(bench: Workbench) -> tuple[Result, bytes | None]:
 def fit_head(bench: Workbench) -> tuple[Result, bytes]:
     job, store, training, held_out = bench.job, bench.store, bench.training, bench.held_out
     settings = bench.task.settings
-    record_training(bench.home, job.lineage, training.ids, held_out.ids)
+    record_job(bench.home, job, training.ids, held_out.ids)
     # They calibrate the head, so a patient among them has shaped it too.
     record_consulted(bench.home, job.lineage, held_out.ids)
     agreed, (features, held_out_features) = bench.received("model"), kept_features(bench)

@@ -6,6 +6,8 @@ from client_app.parcels import parcel_files
 from client_app.solo_record import usable_solo_model
 from client_app.state import Refused
 from client_app.trained import (
+    add_ids,
+    adoption_file,
     archive_file,
     count_gone,
     erasable_ids,
@@ -30,9 +32,7 @@ def take_inventory(home: SiloHome, task: Instruction, scan: Scan, tidy: bool = T
     if len(archived) and np.isin(archived, void).any():
         set_archived(home, np.setdiff1d(archived, void))
     if task.adopted and task.adopted in task.lineages:
-        record = home.cache / "split.npz"
-        earlier = recorded_ids(str(record)) if record.exists() else present
-        record_consulted(home, task.adopted, np.union1d(present, earlier))
+        record_adoption(home, task.adopted, scan)
     gone = {lineage: count_gone(home, lineage, present) for lineage in task.lineages}
     return Inventory(
         removed={lineage: counts[0] for lineage, counts in gone.items()},
@@ -46,6 +46,17 @@ def take_inventory(home: SiloHome, task: Instruction, scan: Scan, tidy: bool = T
         models=sorted(parcel_files(home)),
         solo=usable_solo_model(home, present, scan.table.labels, scan.pixel_rule, tidy),
     )
+
+
+def record_adoption(home: SiloHome, lineage: int, scan: Scan) -> None:
+    """Any image that this silo has had may be in a model that was trained elsewhere."""
+    ids, is_news = scan.table.ids, not adoption_file(home).exists()
+    if is_news and (split := home.cache / "split.npz").exists():
+        # That record holds patients' keys too.
+        ids = np.union1d(ids, np.setdiff1d(recorded_ids(str(split)), scan.table.patients))
+    record_consulted(home, lineage, ids)
+    if is_news:
+        add_ids(adoption_file(home), ids)
 
 
 def refuse_leavers_images(task: Instruction, scan: Scan) -> None:

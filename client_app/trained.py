@@ -7,6 +7,7 @@ import numpy as np
 from fudws_core.files import write_atomically
 from fudws_core.images.withdrawn import withdrawn_ids
 from fudws_core.policy import SiloHome
+from fudws_core.protocol import Job
 
 
 def records(home: SiloHome, lineage: int) -> tuple[Path, Path]:
@@ -52,6 +53,19 @@ def consulted_file(home: SiloHome, lineage: int) -> Path:
 
 def record_consulted(home: SiloHome, lineage: int, ids: np.ndarray) -> None:
     add_ids(consulted_file(home, lineage), ids)
+
+
+def record_job(home: SiloHome, job: Job, training: np.ndarray, held_out: np.ndarray) -> None:
+    """A surgery under test must not make new images look as if the old model had seen them."""
+    if job.options.get("without_probes"):
+        record_consulted(home, job.lineage, training)
+    else:
+        record_training(home, job.lineage, training, held_out)
+
+
+def adoption_file(home: SiloHome) -> Path:
+    """The images that were here when the silo first heard of an adopted model."""
+    return home.state / "trained" / "at-adoption"
 
 
 def shaping_ids(home: SiloHome, lineage: int) -> np.ndarray:

@@ -35,6 +35,10 @@ UNCHANGED_FOLDER = (
     "Without the silo's state, the split is drawn again from the export's seed. That assumes that "
     "the folder is unchanged since training, and that one silo trained on all of it."
 )
+UNKNOWN_SPLIT = (
+    "The model was first trained elsewhere, perhaps on your held-out images too. What it remembers "
+    "from then would not show in this test."
+)
 
 
 class Side(Record):
@@ -199,7 +203,10 @@ def conclude(
             old, before, margins_before = measure(control, tested, classes, test)
         new, after, _ = measure(model, tested, classes, test, margins_before)
     verdict, reason = judge(test, after, before, split_is_random or not images.split_given)
-    if images.split_given and split_is_random:
+    is_known_split = images.split_given and split_is_random
+    if verdict == "passed" and model.blueprint.adopted and not is_known_split:
+        verdict, reason = "unverified", UNKNOWN_SPLIT
+    if is_known_split:
         assumptions = [*assumptions, "You say that the given train/test split is random."]
     return Verification(
         verdict=verdict,

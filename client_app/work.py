@@ -14,7 +14,7 @@ from client_app.jobs import Workbench
 from client_app.solo import solo_job
 from client_app.state import SiloState
 from client_app.store import ModelStore
-from client_app.trained import ids_at_training, record_training, shaping_ids
+from client_app.trained import adoption_file, ids_at_training, read_ids, record_job
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.evaluation.figures import Evaluation
 from fudws_core.hardware import default_threads, keep_freed_memory
@@ -87,7 +87,7 @@ def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, by
     job = site.job
     # Scoring the model as received saves the round a second message.
     scores = evaluate(home, site)[0] if job.options.get("score", True) else None
-    record_training(home, job.lineage, site.training.ids, site.held_out.ids)
+    record_job(home, job, site.training.ids, site.held_out.ids)
     started = time.process_time()
     if job.method is None:
         loss = train(site.recipe, site.training, site.recipe.rate(job.number))
@@ -190,7 +190,8 @@ def testable_ids(home: SiloHome, site: Site) -> np.ndarray:
     """
     if site.job.attempt and (kept := site.recall("testable")):
         return kept["ids"].numpy()
-    ids = (shaping_ids if site.is_adopted else ids_at_training)(home, site.job.lineage)
+    lineage = site.job.lineage
+    ids = read_ids(adoption_file(home)) if site.is_adopted else ids_at_training(home, lineage)
     if site.job.attempt and site.job.probes == "before":
         site.remember("testable", {"ids": torch.tensor(ids)})
     return ids

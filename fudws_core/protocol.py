@@ -29,6 +29,8 @@ class Blueprint(Record):
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     # The default is the rule of release 0.1.0, whose workspaces and exports do not name one.
     grey: GreyRule = "brightest"
+    # The federation began from a model that was trained elsewhere, on an unknown split.
+    adopted: bool = False
 
 
 class Notice(Record):

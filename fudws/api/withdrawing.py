@@ -42,8 +42,9 @@ def withdraw_images(
     if (blueprint := state.memory.blueprint) is None:
         raise FudwsError(
             f"The silo in {silo} has no record of any work, so nothing was withdrawn. If it is "
-            "new, take the images out of its folder. If it has lost its state, a model may hold "
-            "them: let the coordinator contact it, and run this again."
+            "new, take the images out of its folder. If it has lost its state, or the federation "
+            "has adopted a model that it trained, a model may hold them: let the coordinator "
+            "contact it, and run this again."
         )
     patients = [patients] if isinstance(patients, str) else patients
     files = [files] if isinstance(files, str | Path) else files

@@ -37,7 +37,7 @@ NOT_TESTED = [
 
 SAME_IMAGES_UNSEEN = (
     "Whether another silo, old or new, holds the very same images as the leaver. The coordinator "
-    "of a deployed federation cannot see that. If one does, they are still in the model."
+    "has not seen the leaver's, and cannot tell. If one does, they are still in the model."
 )
 
 
@@ -137,6 +137,7 @@ def build_report(workspace: Workspace) -> Report:
     history, length = timeline.history, len(timeline.entries)
     requests = list((history.requests | {request.id: request for request in waiting}).values())
     leavers = {silo for request in requests for silo in request.silos}
+    sees_all_images = not (history.created.deployed or history.absent_trainers)
     # The lines as they were hashed. A writer may have added more since.
     lines = workspace.ledger.path.read_bytes().split(b"\n")[:length]
     return Report(
@@ -160,6 +161,6 @@ def build_report(workspace: Workspace) -> Report:
         archived_images=workspace.history.removed_from(history.current, archived=True),
         outside_copies=list(outside_copies(timeline, requests)),
         meanings=STANDINGS,
-        not_tested=[SAME_IMAGES_UNSEEN, *NOT_TESTED] if history.created.deployed else NOT_TESTED,
+        not_tested=NOT_TESTED if sees_all_images else [SAME_IMAGES_UNSEEN, *NOT_TESTED],
         ledger=[json.loads(line) for line in lines],
     )

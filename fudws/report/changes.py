@@ -16,7 +16,7 @@ def mean_of_classes(evaluation: Evaluation) -> ClassPerformance:
 
 
 def changes_of(workspace: Workspace, erasure: events.Erased) -> dict[str, list[Change]]:
-    """A class is named only if two silos have it: a rare one can identify a site."""
+    """A class is named only if two domains have it: a rare one can identify a site."""
     history, stored = workspace.history, []
     with suppress(FudwsError):  # a damaged file must not keep anyone from the report
         stored = [read_evaluation(workspace, model) for model in (erasure.before, erasure.model)]
@@ -35,11 +35,11 @@ def changes_of(workspace: Workspace, erasure: events.Erased) -> dict[str, list[C
         SitePerformance.of(pool([side.silos[silo] for silo in silos]), side.classes).classes
         for side in stored
     )
-    by_class = [
-        Change(name=name, before=old[code], after=new[code])
-        for code, name in zip(history.classes, workspace.blueprint.classes, strict=True)
-        if code in old.keys() & new.keys()
-        and sum(bool(after.silos[s].classes[after.classes.index(code)].sensitivity) for s in silos)
-        > 1
-    ]
+    by_class = []
+    for code, name in zip(history.classes, workspace.blueprint.classes, strict=True):
+        if code in old and code in new:
+            at = after.classes.index(code)
+            holders = (silo for silo in silos if after.silos[silo].classes[at].sensitivity)
+            if len(history.domains_of(holders)) > 1:
+                by_class.append(Change(name=name, before=old[code], after=new[code]))
     return {"by_silo": by_silo, "by_class": by_class}

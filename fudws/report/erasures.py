@@ -65,9 +65,11 @@ def deletions(timeline: Timeline, number: int) -> list[Deletion]:
 def erasure_facts(timeline: Timeline, number: int) -> ErasureFacts:
     history = timeline.history
     erasure, work = history.erasures[number], work_until(timeline, number)
-    asked = {history.requests[notice.request].method for notice in erasure.notices}
-    restored = any(history.requests[notice.request].repeats for notice in erasure.notices)
-    fell_back = asked == {"fudws"} and erasure.method not in ("fudws", UNTOUCHED) and not restored
+    requests = [history.requests[notice.request] for notice in erasure.notices]
+    # A plan can decline a surgery without trying it.
+    was_asked = all(request.method == "fudws" and not request.repeats for request in requests)
+    was_wanted = was_asked or "fudws" in work.methods_tried
+    fell_back = was_wanted and erasure.method not in ("fudws", UNTOUCHED)
     return ErasureFacts(
         entry=number,
         time=timeline.time(number),

@@ -67,11 +67,18 @@ def weighted_mean(figures: Iterable[Figure | None], alike: bool = False) -> Figu
     known = [figure for figure in figures if figure and figure.weight]
     total = sum(figure.weight for figure in known)
     shares = [(1 / len(known) if alike else figure.weight / total, figure) for figure in known]
+    # A rare class that was always right has no variance, yet counts here as much as a common one.
+    variances = [
+        max(figure.variance, ((figure.interval[1] - figure.interval[0]) / 2 / Z_95) ** 2 * alike)
+        for figure in known
+    ]
     if not shares:
         return None
     return Figure(
         value=min(1, sum(share * figure.value for share, figure in shares)),
-        variance=min(1, sum(share**2 * figure.variance for share, figure in shares)),
+        variance=min(
+            1, sum(share**2 * own for (share, _), own in zip(shares, variances, strict=True))
+        ),
         weight=total,
         patients=sum(figure.patients for figure in known),
     )

@@ -23,6 +23,9 @@ def server(federation: Federation) -> Outcome:
             raise GiveUp(f"Surgery cost too much accuracy: {losses}.", looks)
         # Its test was of the model before this, so it ends untested.
         return Outcome(mend(federation, model, mending(length), losses))
+    if unguarded := ", ".join(sorted(scores.keys() - federation.scores_before.keys())):
+        federation.note(f"The old model has no score at {unguarded}, so a loss there is not seen.")
+        looks = []
     has_passed = looks and looks[0].passed and not federation.flaw_in_test
     if not (has_passed or federation.keeps_unverified):
         reason = federation.flaw_in_test or "it did not pass its test"
@@ -36,7 +39,7 @@ def run_control(federation: Federation, length: Recovery) -> BySilo | None:
     if not federation.flaw_in_test:
         federation.note("First the control: the same recovery without the cut, which must fail.")
         uncut = recover(federation, federation.current, length, without_probes=True)
-        control = federation.probe(with_head(federation, uncut)[0], "before")
+        control = federation.probe(with_head(federation, uncut, without_probes=True)[0], "before")
     if control and has_signal(pooled_probes(control.values())) and not federation.flaw_in_test:
         return control
     reason = federation.flaw_in_test or "recovery without the cut would pass the test too"
@@ -58,7 +61,7 @@ def operate(
 
 
 def with_head(
-    federation: Federation, model: ModelVersion, without_probes: bool = True
+    federation: Federation, model: ModelVersion, without_probes: bool
 ) -> tuple[ModelVersion, BySilo]:
     if not federation.has_head:
         return model, federation.probe(model, None)
@@ -113,7 +116,6 @@ def silo(site: Site) -> None:
                 origin=site.received["model"],
                 images=pixels,
                 labels=labels,
-                pretrained=site.recipe.blueprint.pretrained,
             )
     short_round(site, images, trainable)
 

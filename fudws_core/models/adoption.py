@@ -65,7 +65,7 @@ def origin_for(settings: Settings, classes: list[str]) -> tuple[Blueprint, Weigh
     if settings.origin and not settings.pretrained:
         refuse_an_export(settings.origin)
         origin = fitted_to(read_weights(settings.origin), origin, settings.origin)
-    return blueprint.model_copy(update={"pretrained": settings.pretrained}), origin
+    return blueprint.model_copy(update={"pretrained": settings.pretrained, "adopted": True}), origin
 
 
 def check_kinship(settings: Settings, adopted: Weights, origin: Weights) -> None:

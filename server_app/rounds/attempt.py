@@ -206,8 +206,10 @@ def scores_of_remaining(history: History) -> BySilo:
     return {silo: scores[silo] for silo in history.remaining if silo in scores}
 
 
-def lacks_scores(history: History) -> bool:
-    return len(scores_of_remaining(history)) < len(history.remaining)
+def needs_scores(history: History) -> bool:
+    """An attempt that is resumed must find the scores that it began with."""
+    scored = len(scores_of_remaining(history))
+    return not scored or (scored < len(history.remaining) and not history.attempt_steps)
 
 
 def carry_out_requests(strategy: UnlearningStrategy) -> None:
@@ -215,7 +217,7 @@ def carry_out_requests(strategy: UnlearningStrategy) -> None:
     if not erase_at_once(workspace, strategy.settings, asked=True):
         plan = make_plan(workspace, strategy.settings, history.pending)
         # Surgery guards each silo's accuracy, and its plan rests on the old model's test.
-        if plan.method == "fudws" and not history.attempt_steps and lacks_scores(history):
+        if plan.method == "fudws" and needs_scores(history):
             score(strategy, history.current)
             plan = make_plan(workspace, strategy.settings, history.pending)
         attempt = Attempt(strategy, plan)

@@ -10,7 +10,7 @@ from server_app.workspace import Workspace
 def instruction_for(
     workspace: Workspace, settings: Settings, silo: str, jobs: Sequence[Job] = ()
 ) -> Instruction:
-    history = workspace.history
+    history, current = workspace.history, workspace.history.current
     if silo not in history.remaining and not workspace.disposable:
         raise RuntimeError(f"Nothing may be sent to '{silo}': it has asked to be forgotten.")
     leavers = sorted(history.silos.keys() - history.remaining)
@@ -24,9 +24,9 @@ def instruction_for(
         notices=history.notices,
         pending=sorted(history.known_requests - {notice.request for notice in history.notices}),
         origin=history.origin.hash,
-        lineage=history.current.lineage,
+        lineage=current.lineage,
         lineages=history.lineages,
-        adopted=history.adoption.lineage if history.adoption else None,
+        adopted=current.lineage if history.is_adopted(current) and silo in current.silos else None,
         jobs=list(jobs),
         is_leaver=silo not in history.remaining,
         simulated_home=None if workspace.deployed else str(workspace.simulated_folder(silo)),

@@ -19,7 +19,7 @@ from fudws_core.settings import FIXED_AT_INIT, Settings
 from fudws_core.weights import pack
 from server_app.workspace import Workspace, events
 from server_app.workspace.deletions import INIT_SCRATCH
-from server_app.workspace.enrolment import check_name, enrol_shares, enrol_simulated
+from server_app.workspace.enrolment import check_name, check_spelling, enrol_shares, enrol_simulated
 from server_app.workspace.ledger import Ledger
 
 
@@ -82,11 +82,13 @@ def new_workspace(
 
 def record_adoption(workspace: Workspace, settings: Settings, blob: bytes) -> None:
     """It counts as having had all of the schedule's rounds, and so does a rebuild of it."""
+    history = workspace.history
+    check_spelling(settings.trainers, [*history.silos, *history.domains_of(history.silos)])
     workspace.record(events.Planned(rounds=settings.rounds))
     workspace.record(
         events.Round(
             track=events.MAIN,
-            parent=workspace.history.origin.number,
+            parent=history.origin.number,
             hash=workspace.store(blob),
             lineage=workspace.new_lineage(events.MAIN),
             method=events.ADOPTED,

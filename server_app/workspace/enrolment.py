@@ -1,6 +1,8 @@
 """Adding silos to a federation."""
 
 import io
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from fudws_core.errors import FudwsError
 from fudws_core.files import delete, write_atomically
 from fudws_core.images import ImageProblems
+from fudws_core.images.classes import class_key
 from fudws_core.images.shares import Dealing
 from fudws_core.images.silo import images_in_common, scan_silo
 from fudws_core.policy import Policy, SiloHome
@@ -33,11 +36,22 @@ def check_name(name: str) -> None:
         )
 
 
+def check_spelling(trainers: Iterable[str], names: Iterable[str]) -> None:
+    """Or forgetting the trainer would leave its images in, at the silo."""
+    for trainer, name in product(trainers, names):
+        if trainer != name and class_key(trainer) == class_key(name):
+            raise FudwsError(
+                f"'{trainer}' in --trained-by and the site '{name}' differ only in spelling. Give "
+                "both the same name."
+            )
+
+
 def check_new_silo(history: History, silo: str, domain: str) -> None:
     check_name(silo)
     check_name(domain)
     if silo.casefold() in {name.casefold() for name in history.silos}:
         raise FudwsError(f"There is a silo '{silo}' already. Choose another name.")
+    check_spelling(history.absent_trainers, (silo, domain))
     leavers = {name for request in history.requests.values() for name in request.silos}
     if gone := sorted(leavers.intersection(history.absent_trainers, (silo, domain))):
         raise FudwsError(f"'{gone[0]}' has been forgotten. To come back it needs a new name.")

@@ -49,8 +49,8 @@ def begin(workspace: Workspace, plan: Plan, settings: Settings) -> int:
         # A retraining must not go on from rounds that learned from images removed since.
         if latest.lineage == history.current.lineage or not history.removed_from(latest):
             return history.attempt[0]
-    if plan.declined:
-        workspace.record(events.Note(track=events.MAIN, text=plan.declined))
+    for text in plan.notes:
+        workspace.record(events.Note(track=events.MAIN, text=text))
     return workspace.record(
         events.AttemptStarted(
             requests=requests,

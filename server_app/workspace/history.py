@@ -149,7 +149,7 @@ class History:
 
     def _add_to_adopted_model(self, silo: events.Enrolled) -> None:
         """While a trainer is absent, any silo may be that one under another spelling."""
-        if not (self.absent_trainers or {silo.silo, silo.domain} & set(self.trainers)):
+        if self.unnamed([silo.silo]) and not self.absent_trainers:
             return
         for number, model in self.models.items():
             if self.is_adopted(model):
@@ -205,6 +205,11 @@ class History:
         known = {*self.silos, *self.domains_of(self.silos)}
         return [name for name in self.trainers if name not in known]
 
+    def unnamed(self, silos: Iterable[str]) -> list[str]:
+        """Those of these silos that the operator did not name as trainers."""
+        named = set(self.trainers)
+        return sorted(silo for silo in silos if named.isdisjoint((silo, self.silos[silo].domain)))
+
     def is_adopted(self, model: ModelVersion) -> bool:
         """Whether it is the adopted model, or descends from it."""
         return self.adoption is not None and model.lineage == self.adoption.lineage
@@ -231,7 +236,8 @@ class History:
     def shapers_of(self, numbers: Iterable[int]) -> set[str]:
         """The silos behind these models. Anyone may be behind one that the ledger does not know."""
         models = (self.models.get(number) for number in numbers)
-        return {silo for model in models for silo in (model.silos if model else self.silos)}
+        anyone = [*self.silos, *self.trainers]
+        return {silo for model in models for silo in (model.silos if model else anyone)}
 
     def standby_silos(self, name: str) -> list[str]:
         return sorted(set(self.remaining) - set(self.silos_named(name)))

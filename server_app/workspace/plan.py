@@ -3,7 +3,7 @@
 The notice before an erasure, the run, its progress and the report all read this plan.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pydantic import Field
 
@@ -45,8 +45,8 @@ class Plan(Record):
     # If all goes as expected. A surgery that fails its test gives way to an exact route.
     verdict: Verdict
     explanation: str
-    # Why a surgery that was asked for is not tried, if it is not.
-    declined: str = Field(exclude=True)
+    # The parts of the explanation that go on record.
+    notes: list[str] = Field(exclude=True)
     # None for a method whose length is not known beforehand.
     cost: events.Cost | None
     # Silo -> images that it has removed and that a stored model holds.
@@ -92,12 +92,17 @@ def choose_method(history: History, requests: Sequence[events.Request], leavers:
 def why_not_tested(history: History, settings: Settings, leavers: set[str]) -> str | None:
     """As far as the old model's scores show it beforehand."""
     current = history.current
-    if history.is_adopted(current) and not settings.given_split_is_random:
-        return "the adopted model may have been trained on the held-out images"
+    if history.is_adopted(current):
+        if not settings.given_split_is_random:
+            return "the adopted model may have been trained on the held-out images"
+        if doubtful := history.unnamed(current.silos.intersection(history.remaining) - leavers):
+            return f"it is not certain that {', '.join(doubtful)} trained the adopted model"
     scores = history.scores[current.number]
-    # Scores that came with a new head hold no probe test, and say nothing of one.
+    # What an erasure left on record holds no probe test, or one of probes that it had to forget.
     if any(e.model == current.number for e in history.erasures.values()):
-        scores = {silo: own for silo, own in scores.items() if own.probes}
+        scores = {
+            s: own for s, own in scores.items() if own.probes and own.probes.drop_variance is None
+        }
     if not scores:
         return None
     return why_untestable({silo: scores[silo] for silo in scores.keys() - leavers})
@@ -124,6 +129,17 @@ def expect_of_surgery(
     return "exact", (
         f"Surgery cannot be tested: {reason}. It runs only if you give --accept-unverified."
     )
+
+
+def cautions_of_adoption(history: History, leavers: set[str], staying: list[str]) -> Iterator[str]:
+    absent = set(history.absent_trainers) - history.erased_silos
+    if lost := ", ".join(sorted(history.current.silos & absent - leavers)):
+        yield f"What {lost} taught is lost too, as no silo here has those images."
+    if absent & leavers and (unnamed := ", ".join(history.unnamed(staying))):
+        yield (
+            f"No silo here is named {', '.join(sorted(absent & leavers))}, and the new model learns "
+            f"from {unnamed}. If one of those is the leaver under another name, forget it too."
+        )
 
 
 def kept_classes(workspace: Workspace, requests: Sequence[events.Request]) -> list[int]:
@@ -172,10 +188,8 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
     if history.standby_without(leavers) and not standby:
         explanation = f"The standby holds images that have been removed since. {explanation}"
     explanation = f"{of_surgery} {explanation}".strip()
-    absent = current.silos.intersection(history.absent_trainers) - history.erased_silos - leavers
-    if absent and method != UNTOUCHED:
-        names = ", ".join(sorted(absent))
-        explanation += f" What {names} taught is lost too, as no silo here has those images."
+    cautions = [] if method == UNTOUCHED else list(cautions_of_adoption(history, leavers, staying))
+    explanation = " ".join([explanation, *cautions])
 
     ready = method in (UNTOUCHED, "standby") and start.rounds == current.rounds
     kept = kept_classes(workspace, requests)
@@ -187,7 +201,7 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
         accept_unverified=lenient,
         verdict=verdict,
         explanation=explanation,
-        declined=of_surgery if verdict == "exact" else "",
+        notes=[of_surgery, *cautions] if of_surgery and verdict == "exact" else cautions,
         cost=cost,
         removed_images=history.removed_from_any,
         classes_leaving=[c for at, c in enumerate(workspace.blueprint.classes) if at not in kept],

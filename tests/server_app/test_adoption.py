@@ -142,6 +142,7 @@ def test_what_cannot_be_adopted_is_named_and_leaves_no_workspace(adopt, elsewher
         "not both": {"trained_by": "none,west"},
         "cannot name a silo": {"trained_by": "../west"},
         "never be forgotten": {"frozen_backbone": True},
+        "differ only in spelling": {"trained_by": "north,south,West"},
         "Give its file": {"weights": None},
     }.items():
         with pytest.raises(FudwsError, match=message):
@@ -205,3 +206,22 @@ def test_any_image_of_a_silo_counts_as_being_in_the_adopted_model(adopt, tmp_pat
     workspace = operate(workspace, "forget", names="west", method="fudws")
     with pytest.raises(FudwsError, match="12 from north"):
         fudws.export(workspace.folder, tmp_path / "out.safetensors")
+
+
+def test_patients_are_not_taken_for_removed_images(elsewhere, tmp_path):
+    data, (images, labels) = write_data(tmp_path / "data"), draw_domain(0)
+    patients = np.arange(60) // 3
+    np.savez(data / "north.npz", images=images, labels=labels, classes=CLASSES, patients=patients)
+    torch.save(elsewhere[1], file := tmp_path / "model.pt")
+    assert not fudws.init(
+        tmp_path / "ws", data, weights=file, trained_by=DOMAINS, **SETTINGS
+    ).vanished_images
+    assert fudws.withdraw_images(tmp_path / "ws/silos/north", "4").in_the_model == 3
+    assert fudws.status(tmp_path / "ws").vanished_images == {"north": 3}
+
+
+def test_a_silo_that_may_be_the_leaver_under_another_name_goes_on_record(adopt):
+    workspace = operate(adopt(trained_by="north,south,western"), "forget", names="western")
+    facts = report(workspace)
+    assert "learns from west." in facts["erasures"][0]["work"]["notes"][0]["text"]
+    assert "very same images" in facts["not_tested"][0]

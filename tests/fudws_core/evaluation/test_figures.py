@@ -79,3 +79,10 @@ def test_intervals_hold_the_truth_about_as_often_as_they_claim(images_a_patient)
 def test_three_right_answers_are_no_certainty():
     low, high = evaluate(np.eye(3), np.arange(3), np.arange(3)).accuracy.interval
     assert (low, high) == pytest.approx((0.4385, 1), abs=1e-3)
+
+
+def test_nor_are_they_beside_a_common_class():
+    labels = (np.arange(1003) < 3).astype(int)
+    answers = np.where(np.arange(1003) >= 903, 1, labels)
+    low, _ = evaluate(np.eye(2)[answers], labels, np.arange(1003)).balanced_accuracy.interval
+    assert low < 0.8
