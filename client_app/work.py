@@ -176,7 +176,7 @@ def probe_test(home: SiloHome, site: Site, held_out_logits: torch.Tensor) -> Mem
     # Named after the images, so that only a test of the very same ones is paired with it.
     name = f"margins-{zlib.crc32(probes.ids.tobytes() + others.ids.tobytes())}"
     if job.probes == "before":
-        if job.attempt and not site.recall(name):
+        if job.attempt:
             site.remember(name, {"margins": values})
         return test.measure(values.numpy())
     before = site.recall(name)

@@ -35,13 +35,17 @@ def server(federation: Federation) -> Outcome:
 
 def run_control(federation: Federation, length: Recovery) -> BySilo | None:
     """The control. Unless the probes still stand out in it, their test says nothing of a cut."""
-    control = None
     if not federation.flaw_in_test:
         federation.note("First the control: the same recovery without the cut, which must fail.")
-        uncut = recover(federation, federation.current, length, without_probes=True)
-        control = federation.probe(with_head(federation, uncut, without_probes=True)[0], "before")
-    if control and has_signal(pooled_probes(control.values())) and not federation.flaw_in_test:
-        return control
+        options = {**length.options(0), "without_probes": True}
+        model = federation.patch_round(federation.current, options)
+        # One round often wipes the memory already, and the others can then be spared.
+        if has_signal(pooled_probes(federation.probe(model, "before").values())):
+            model = recover(federation, model, length, first=1, without_probes=True)
+            model, _ = with_head(federation, model, without_probes=True)
+            control = federation.probe(model, "before")
+            if has_signal(pooled_probes(control.values())) and not federation.flaw_in_test:
+                return control
     reason = federation.flaw_in_test or "recovery without the cut would pass the test too"
     if not federation.keeps_unverified:
         raise GiveUp(f"Surgery cannot be tested: {reason}.")

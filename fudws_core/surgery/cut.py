@@ -21,7 +21,6 @@ def cut(
     labels: Tensor,
     local: Weights | None = None,
     previous: Weights | None = None,
-    pretrained: bool = False,
 ) -> ChannelMask | None:
     """Leave the cut weights in `model`. Returns the channels that the first round may train."""
 

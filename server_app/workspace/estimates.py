@@ -102,8 +102,8 @@ def cost_of_surgery(
     work = Workload(
         rounds=times * (recovery.rounds + bool(workspace.history.created.head)),
         training=times * (recovery.epochs + FORWARD_PASS) / settings.local_epochs,
-        # θ and θ_prev in 16 bits, then patches. A test sends three whole models.
-        models=1 + times * 2 * PATCH * recovery.rounds + 3 * tested,
+        # θ and θ_prev in 16 bits, then patches. A test sends four whole models.
+        models=1 + times * 2 * PATCH * recovery.rounds + 4 * tested,
         head_exchanges=times * HEAD_EXCHANGES,
     )
     return estimate(workspace, silos, work)

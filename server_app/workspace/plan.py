@@ -137,7 +137,7 @@ def cautions_of_adoption(history: History, leavers: set[str], staying: list[str]
         yield f"What {lost} taught is lost too, as no silo here has those images."
     if absent & leavers and (unnamed := ", ".join(history.unnamed(staying))):
         yield (
-            f"No silo here is named {', '.join(sorted(absent & leavers))}, and the new model learns "
+            f"No silo here is named {', '.join(sorted(absent & leavers))}, and the model learns "
             f"from {unnamed}. If one of those is the leaver under another name, forget it too."
         )
 

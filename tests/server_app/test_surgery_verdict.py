@@ -19,18 +19,22 @@ SURGERY = {"names": "west", "method": "fudws"}
 def trained_once(tmp_path_factory):
     """Noise with random labels, so that whatever the model learns is memorised."""
     folder, random = tmp_path_factory.mktemp("memorising"), np.random.default_rng(0)
-    for name, count in zip(DOMAINS, (3000, 3000, 200), strict=True):
+    for name, count in zip(DOMAINS, (2000, 2000, 100), strict=True):
         noise = random.integers(0, 256, (count, 8, 8, 3), dtype=np.uint8)
         write_domain(folder / "data" / f"{name}.npz", noise, random.integers(0, 3, count))
-    settings = {"rounds": 10, "augment": "none", "batch_size": 64, "recovery_epochs": 1}
+    settings = {"rounds": 8, "augment": "none", "batch_size": 64, "recovery_epochs": 1}
     # Enough probes that a clean model seldom fails by chance.
     settings |= {"probe_share": 0.5, "accuracy_tolerance": 0.1, "keep_solo_models": False}
-    return operate(make_workspace(folder, folder / "data", **settings), "train")
+    workspace = operate(make_workspace(folder, folder / "data", **settings), "train")
+    # The usual recovery would wipe that memory by itself.
+    gentle = workspace.read_settings().changed({"learning_rate": 1e-4})
+    (workspace.folder / "fudws.toml").write_text(gentle.to_toml())
+    return workspace
 
 
 @pytest.fixture(autouse=True)
 def quick_rebuild(monkeypatch):
-    monkeypatch.setattr("fudws_core.methods.schedule.SOLO_EVERY_FROM_SCRATCH", 10)
+    monkeypatch.setattr("fudws_core.methods.schedule.SOLO_EVERY_FROM_SCRATCH", 8)
 
 
 def ending(workspace):
@@ -82,8 +86,7 @@ def test_recovery_without_the_cut_fails_and_is_never_committed(trained, monkeypa
 
 
 def test_a_test_that_the_control_would_pass_too_gives_no_verdict(trained):
-    """So much weight decay wipes the model's memory, whether or not it was cut."""
-    erasure, reason = ending(operate(trained, "forget", **SURGERY, weight_decay=5.0))
+    erasure, reason = ending(operate(trained, "forget", **SURGERY, learning_rate=0.03))
     assert erasure.verdict == "exact" and "without the cut would pass" in reason
 
 
