@@ -52,7 +52,8 @@ def test_an_erasure_deletes_the_leaver_s_figures_and_its_report_compares_the_res
         for side, found in (("before", before), ("after", after)):
             assert change[side]["auroc"] == found.sites[change["name"]].auroc.model_dump()
     assert [change["name"] for change in erasure["by_silo"]] == ["north", "south"]
-    assert [change["name"] for change in erasure["by_class"]] == CLASSES
+    bar = erasure["by_class"][0]
+    assert bar["after"] == after.all_sites.classes[bar["name"]].model_dump()
 
 
 def test_the_report_names_no_class_that_one_silo_alone_has(tmp_path):
