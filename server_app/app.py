@@ -9,6 +9,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fudws_core.errors import FudwsError, explain
 from fudws_core.hardware import keep_freed_memory
+from fudws_core.methods.table import REBUILDING
 from fudws_core.settings import Settings
 from server_app import demo, operations
 from server_app.run_config import ERROR_MARK, RunConfig, read_run_config, split_names
@@ -94,7 +95,9 @@ def dispatch(
                 if all(
                     erasure.verdict != "exact" for erasure in workspace.history.erasures.values()
                 ):
-                    submit(workspace, names or [demo.LEAVER], **choices | {"method": method})
+                    # Recovery alone wipes this model's memory, so no test could vouch for a cut.
+                    asked = {"method": method, "accept_unverified": method not in REBUILDING}
+                    submit(workspace, names or [demo.LEAVER], **choices | asked)
                     operations.forget(strategy)
         case "train":
             operations.train(strategy, config.rounds)

@@ -84,6 +84,6 @@ def create_demo(folder: Path | None, overrides: Mapping[str, Any]) -> Workspace:
     """Without a folder, the first free one of fudws-demo, fudws-demo-2, ..."""
     names = (Path(f"fudws-demo-{n}" if n > 1 else "fudws-demo") for n in count(1))
     folder = folder or next(name for name in names if not name.exists())
-    # Without augmentation a short training memorises enough for the probe test to see.
+    # Augmentation would need a longer training to pay.
     settings = Settings(rounds=ROUNDS, image_size=SIZE, augment="none").changed(overrides)
     return create_simulation(folder, settings, demo_domains(), CLASSES)

@@ -38,8 +38,14 @@ def test_the_tutorial_s_commands_do_what_it_says(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads((tmp_path / "ws/report/report.json").read_text())
     assert report["erasures"][0]["work"]["methods_tried"] == ["fudws"]
-    assert report["erasures"][0]["tests"]
-    assert report["erasures"][0]["verdict"] in ("passed", "exact")
+    assert report["erasures"][0]["verdict"] == "unverified"
+    assert (
+        min(
+            e["after"]["accuracy"] - e["before"]["accuracy"]
+            for e in report["erasures"][0]["effects"]
+        )
+        > -0.05
+    )
     assert report["erasures"][1]["method"] == "solo"
     assert [request["standing"] for request in report["requests"]] == ["exact", "exact"]
     assert "Earlier exports still hold" in (tmp_path / "ws/report/report.html").read_text()

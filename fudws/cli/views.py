@@ -72,7 +72,10 @@ def show_gains(folder: Path) -> None:
     if rows:
         headings = ["Silo", "Alone", "balanced", "Points gained", "balanced"]
         show_table("What each silo gains over its solo model", headings, rows)
-        say("A solo model has had fewer rounds, so a silo could do somewhat better alone.", "dim")
+        say(
+            "A solo model has had fewer rounds, so a silo could do better alone by training longer.",
+            "dim",
+        )
     say(f"By site and class: fudws evaluate {folder}")
 
 

@@ -120,7 +120,7 @@ def expect_of_surgery(
         otherwise = "the verdict is `unverified`" if is_adopted else "the model is rebuilt exactly"
         return "passed", (
             f"{CUTTING} It is tested against the same recovery without the cut, which doubles the "
-            f"wait. If that test cannot tell them apart, {otherwise}."
+            f"wait. Often that test cannot tell them apart, and then {otherwise}."
         )
     if is_adopted:
         return "unverified", (
