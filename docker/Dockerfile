@@ -10,6 +10,8 @@ ARG EXTRAS=""
 ENV PATH=/opt/fudws/bin:$PATH VIRTUAL_ENV=/opt/fudws UV_NO_CACHE=1 HOME=/tmp FUDWS_SILO=/silo
 # Docker would restart a silo that exits when its key is revoked.
 ENV FUDWS_STAY=1
+# `fudws` sets these itself. Here they also cover Flower's own programs under `docker exec`.
+ENV FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1 FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION=1
 
 COPY pyproject.toml docker/constraints.txt /source/
 # New volumes take their owner from these folders.

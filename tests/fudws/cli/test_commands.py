@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 
@@ -22,10 +21,10 @@ from federations import (
     operate,
     write_data,
 )
+from flwr_runs import flwr_run
 from PIL import Image
 
 from fudws import train
-from fudws.runtime.processes import free_port
 from fudws_core.errors import FudwsError
 from server_app.workspace import Workspace
 
@@ -135,24 +134,6 @@ def test_help_status_and_a_standby_s_promotion_need_neither_torch_nor_flower(tra
 
 
 def test_a_bare_flwr_run_runs_the_demo(tmp_path):
-    port, folder = free_port(), tmp_path / "demo"
-    environment = {
-        # Without the switches, which installing fudws must supply.
-        **{key: value for key, value in os.environ.items() if not key.startswith("FLWR_")},
-        "FLWR_HOME": str(tmp_path / "flwr"),
-        "FLWR_LOCAL_SUPERLINK_HTTP_API_PORT": str(port),
-        "PATH": f"{FUDWS.parent}{os.pathsep}{os.environ['PATH']}",
-    }
-    switch = [sys.executable, "-c", "import os; assert os.environ['FLWR_TELEMETRY_ENABLED'] == '0'"]
-    subprocess.run(switch, env=environment, check=True)
-    config = f"workspace='{folder}' rounds=1 method='retrain'"
-    command = ["flwr", "run", ROOT, "--stream", "--run-config", config]
-    try:
-        subprocess.run(command, env=environment, check=True, timeout=600)
-    finally:
-        # `flwr run` leaves its SuperLink running.
-        for process in psutil.process_iter(["environ"]):
-            if (process.info["environ"] or {}).get("FLWR_HOME") == environment["FLWR_HOME"]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+    folder = tmp_path / "demo"
+    flwr_run(ROOT, tmp_path / "flwr", f"workspace='{folder}' rounds=1 method='retrain'")
     assert [record["name"] for record in status(folder)["forgotten"]] == ["photo-blend"]
