@@ -1,6 +1,7 @@
 """The client's half: cut the model that arrives, then let the app's own handler train it."""
 
 from collections.abc import Callable, Iterable
+from typing import cast
 
 import torch
 from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
@@ -30,8 +31,8 @@ def surgery_mod(
         note = message.content.config_records.get(NOTE, ConfigRecord())
         step = note.get("step")
         if step == IDENTIFY:
-            own = {key: str(value) for key, value in context.node_config.items()}
-            asked = ConfigRecord({key: own[key] for key in own if key in note["keys"]})
+            own, keys = context.node_config, cast(list[str], note["keys"])
+            asked = ConfigRecord({key: str(own[key]) for key in keys if key in own})
             return Message(RecordDict({NOTE: asked}), reply_to=message)
         if step == CUT:
             sample = first_images(load_batches(context), images)

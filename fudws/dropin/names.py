@@ -63,7 +63,7 @@ class NodeNames:
         messages = [Message(question, node, MessageType.TRAIN) for node in nodes]
         replies = self.grid.send_and_receive(messages, timeout=self.timeout)
         for node, answer in answers_of_mods(nodes, replies, "say who it is").items():
-            self.known[node] |= {f"{key}={value}" for key, value in answer[NOTE].items()}
+            self.known[node] |= {f"{key}={value!s}" for key, value in answer[NOTE].items()}
 
     def matching(self, names: set[str]) -> set[int]:
         """Among all the nodes that were ever seen."""

@@ -104,9 +104,10 @@ class FuDws(FedAvg):
                 "Connect the nodes that stay, and run again."
             )
         log.info("FU-DWS: %d nodes cut out %s", len(self.cutting), listed(self.leavers))
-        note = {"step": CUT, "arrays": self.arrayrecord_key, "pretrained": self.pretrained}
         content = RecordDict({self.arrayrecord_key: arrays, self.configrecord_key: config})
-        content[NOTE] = ConfigRecord(note)
+        content[NOTE] = ConfigRecord(
+            {"step": CUT, "arrays": self.arrayrecord_key, "pretrained": self.pretrained}
+        )
         for key, record in ((PREVIOUS, self.previous), (ORIGIN, self.origin)):
             if record:
                 content[key] = record
