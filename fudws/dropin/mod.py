@@ -67,7 +67,6 @@ def cut_and_train(
         labels=labels,
         local=take(context.state, LOCAL),
         previous=take(content, PREVIOUS),
-        pretrained=bool(note["pretrained"]),
     )
     shrink_head(model, current, images)
     content[arrays_key] = ArrayRecord(model.state_dict())

@@ -33,7 +33,6 @@ class FuDws(FedAvg):
         after_round: int = 0,
         origin: ArrayRecord | None = None,
         previous: ArrayRecord | None = None,
-        pretrained: bool = False,
         allow_offline: bool = False,
         connect_wait: float = 30,
         **fedavg_options: Any,
@@ -41,7 +40,7 @@ class FuDws(FedAvg):
         super().__init__(**fedavg_options)
         self.leavers, self.leavers_file = parse_names(str(forget)), Path(leavers_file).absolute()
         self.cut_round = after_round + 1 if self.leavers else None
-        self.origin, self.previous, self.pretrained = origin, previous, pretrained
+        self.origin, self.previous = origin, previous
         self.allow_offline, self.connect_wait = allow_offline, connect_wait
         self.verdict: str | None = None
 
@@ -105,9 +104,7 @@ class FuDws(FedAvg):
             )
         log.info("FU-DWS: %d nodes cut out %s", len(self.cutting), listed(self.leavers))
         content = RecordDict({self.arrayrecord_key: arrays, self.configrecord_key: config})
-        content[NOTE] = ConfigRecord(
-            {"step": CUT, "arrays": self.arrayrecord_key, "pretrained": self.pretrained}
-        )
+        content[NOTE] = ConfigRecord({"step": CUT, "arrays": self.arrayrecord_key})
         for key, record in ((PREVIOUS, self.previous), (ORIGIN, self.origin)):
             if record:
                 content[key] = record

@@ -206,8 +206,8 @@ def test_a_saved_model_needs_no_origin_and_no_previous_model(grid, run, cuts):
 
 def test_a_saved_model_s_origin_and_previous_model_are_used(grid, run, cuts):
     origin, previous = start_weights(2), start_weights(3)
-    run(grid, after_round=0, origin=origin, previous=previous, pretrained=True)
-    assert same(cuts[0].origin, origin.to_torch_state_dict()) and cuts[0].pretrained
+    run(grid, after_round=0, origin=origin, previous=previous)
+    assert same(cuts[0].origin, origin.to_torch_state_dict())
     assert same(cuts[0].previous, previous.to_torch_state_dict())
 
 
