@@ -73,7 +73,7 @@ def show_gains(folder: Path) -> None:
         headings = ["Silo", "Alone", "balanced", "Points gained", "balanced"]
         show_table("What each silo gains over its solo model", headings, rows)
         say(
-            "A solo model has had fewer rounds, so a silo could do better alone by training longer.",
+            "A solo model has had fewer rounds, so longer training alone could do better.",
             "dim",
         )
     say(f"By site and class: fudws evaluate {folder}")
