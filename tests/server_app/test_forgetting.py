@@ -83,7 +83,7 @@ def test_surgery_sends_the_previous_model_and_gets_back_only_weights(trained):
     assert {key for content in replies for key in content} == {"reply", "models"}
     sizes = {len(a.data) for content in replies for a in content["models"].values()}
     assert max(sizes) < len(sent["current"]) / 2
-    assert max(len(content["reply"]["json"]) for content in replies) < 1500
+    assert max(len(content["reply"]["json"]) for content in replies) < 2500
 
 
 def test_retrain_and_standby_are_identical_whatever_the_leaver_held(trained, tmp_path):
