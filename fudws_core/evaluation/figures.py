@@ -11,7 +11,7 @@ Z_95 = NormalDist().inv_cdf(0.975)
 CONFIDENCE_BINS = 10
 
 
-class Figure(Record):
+class Statistic(Record):
     value: Fraction
     # Over resamples of the patients.
     variance: Fraction
@@ -35,9 +35,9 @@ class Figure(Record):
 class ClassFigures(Record):
     """Of one class against the rest. None without images on the side that it needs."""
 
-    sensitivity: Figure | None = None
-    specificity: Figure | None = None
-    auroc: Figure | None = None
+    sensitivity: Statistic | None = None
+    specificity: Statistic | None = None
+    auroc: Statistic | None = None
 
 
 class ConfidenceBin(Record):
@@ -48,22 +48,22 @@ class ConfidenceBin(Record):
 
 
 class Evaluation(Record):
-    accuracy: Figure
-    balanced_accuracy: Figure
-    calibration_error: Figure
+    accuracy: Statistic
+    balanced_accuracy: Statistic
+    calibration_error: Statistic
     # In the order of the class list.
     classes: list[ClassFigures]
     # The true class, the answer and the images, for each pair that occurs.
     confusions: list[tuple[Count, Count, Count]]
     bins: list[ConfidenceBin]
 
-    def mean_over_classes(self, measure: str) -> Figure | None:
+    def mean_over_classes(self, measure: str) -> Statistic | None:
         """Of the classes that have images here."""
         present = (getattr(own, measure) for own in self.classes if own.sensitivity)
         return weighted_mean(present, alike=True)
 
 
-def weighted_mean(figures: Iterable[Figure | None], alike: bool = False) -> Figure | None:
+def weighted_mean(figures: Iterable[Statistic | None], alike: bool = False) -> Statistic | None:
     known = [figure for figure in figures if figure and figure.weight]
     total = sum(figure.weight for figure in known)
     shares = [(1 / len(known) if alike else figure.weight / total, figure) for figure in known]
@@ -74,7 +74,7 @@ def weighted_mean(figures: Iterable[Figure | None], alike: bool = False) -> Figu
     ]
     if not shares:
         return None
-    return Figure(
+    return Statistic(
         value=min(1, sum(share * figure.value for share, figure in shares)),
         variance=min(
             1, sum(share**2 * own for (share, _), own in zip(shares, variances, strict=True))

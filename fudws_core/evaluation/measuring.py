@@ -7,7 +7,7 @@ from fudws_core.evaluation.figures import (
     ClassFigures,
     ConfidenceBin,
     Evaluation,
-    Figure,
+    Statistic,
     weighted_mean,
 )
 
@@ -26,11 +26,11 @@ class Resamples:
     def patients_among(self, images: np.ndarray) -> int:
         return len(np.unique(self.patients[images]))
 
-    def share(self, hits: np.ndarray, among: np.ndarray) -> Figure | None:
+    def share(self, hits: np.ndarray, among: np.ndarray) -> Statistic | None:
         sums = self.times @ (hits & among), self.times @ among
         return ratio(*sums, int(among.sum()), self.patients_among(among))
 
-    def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Figure | None:
+    def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Statistic | None:
         """The chance that a positive image outscores a negative one. A tie counts half."""
         if positive.all() or not positive.any():
             return None
@@ -46,12 +46,12 @@ class Resamples:
         return ratio(wins, positives.sum(1) * negatives.sum(1), weight, patients)
 
 
-def ratio(above: np.ndarray, below: np.ndarray, weight: int, patients: int) -> Figure | None:
+def ratio(above: np.ndarray, below: np.ndarray, weight: int, patients: int) -> Statistic | None:
     """A resample that holds none of the images in question is left out."""
     if not below[0]:
         return None
     values = (above[below > 0] / below[below > 0]).clip(0, 1)
-    return Figure(value=values[0], variance=values.var(), weight=weight, patients=patients)
+    return Statistic(value=values[0], variance=values.var(), weight=weight, patients=patients)
 
 
 def evaluate(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Evaluation:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fudws_core.evaluation.figures import Evaluation, Figure, pool
+from fudws_core.evaluation.figures import Evaluation, Statistic, pool
 from fudws_core.records import Record
 from server_app.workspace import Workspace
 from server_app.workspace.evaluations import read_evaluation
@@ -19,11 +19,11 @@ class Metric(Record):
     high: float
 
     @classmethod
-    def of(cls, figure: Figure) -> "Metric":
+    def of(cls, figure: Statistic) -> "Metric":
         return cls(value=figure.value, low=figure.interval[0], high=figure.interval[1])
 
 
-def metric(figure: Figure | None) -> Metric | None:
+def metric(figure: Statistic | None) -> Metric | None:
     return Metric.of(figure) if figure else None
 
 

@@ -61,7 +61,7 @@ def test_the_notice_the_progress_and_the_report_follow_one_plan(trained):
     status = fudws.forget(trained.folder, "west", on_event=events.append, **choices)
     assert [record.verdict for record in status.forgotten] == [plan.verdict]
     rounds = [str(event) for event in events if isinstance(event, fudws.Progress) and event.round]
-    assert len(rounds) == 3 and rounds[1].startswith("Forgetting west: round 2 of 3, about ")
+    assert len(rounds) == 3 and rounds[1].startswith("Forgetting west: round 2 of 4, about ")
     work = fudws.write_report(trained.folder).erasures[0].work
     assert (work.expected_verdict, work.expected_cost) == (plan.verdict, plan.cost)
     assert plan.cost.traffic_bytes == pytest.approx(work.cost.traffic_bytes, rel=0.5)

@@ -21,7 +21,7 @@ from fudws.compare.bench.seeds import Bench
 from fudws.compare.measures import bootstrap, costs, paper
 from fudws.compare.measures import limits as measures
 from fudws.compare.options import read_study
-from fudws.compare.output.files import as_csv, as_page
+from fudws.compare.output.files import as_csv, csv_rows, as_page
 from fudws.compare.records import Point, Run, RunCost, Shortest
 from fudws.compare.results import Results
 from fudws.compare.running import run_comparison
@@ -258,7 +258,7 @@ def test_names_stay_text_in_the_page_and_the_csv(whole):
     page = as_page(whole[0])
     assert "<b>" not in page and "=&lt;b&gt;$x$&lt;/b&gt;" in page
     assert page.count("<svg") >= 8 and "<image" not in page and "mathdefault" not in page
-    records = list(csv.DictReader(as_csv(whole[0]).splitlines()))
+    records = list(csv.DictReader(as_csv(csv_rows(whole[0])).decode().splitlines()))
     own = {r["measure"]: r["value"] for r in records if r["method"] == f"'{ODD_NAME}"}
     expected = whole[0].methods[ODD_NAME].measures["retained_accuracy"].value
     assert float(own["retained_accuracy"]) == expected
