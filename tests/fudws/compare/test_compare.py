@@ -21,7 +21,7 @@ from fudws.compare.bench.seeds import Bench
 from fudws.compare.measures import bootstrap, costs, paper
 from fudws.compare.measures import limits as measures
 from fudws.compare.options import read_study
-from fudws.compare.output.files import as_csv, csv_rows, as_page
+from fudws.compare.output.files import as_csv, as_page, csv_rows
 from fudws.compare.records import Point, Run, RunCost, Shortest
 from fudws.compare.results import Results
 from fudws.compare.running import run_comparison
