@@ -30,7 +30,7 @@ def evaluate(
     sites = [*performance.sites.items(), ("All sites", performance.all_sites)]
     show_table(
         "By site, in %, with 95% intervals",
-        ["Site", "Images", "Accuracy", "Balanced", "AUROC", "Calibration error"],
+        ["Site", "Images", "Accuracy", "Balanced", "AUROC", "Calibration\nerror"],
         (site_row(name, site) for name, site in sites),
     )
     show_table(
@@ -59,7 +59,7 @@ def cell(metric: "Metric | None") -> str:
 
 def site_row(name: str, site: "SitePerformance") -> list[str]:
     metrics = site.accuracy, site.balanced_accuracy, site.auroc, site.calibration_error
-    return [name, f"{site.images:,}", *map(cell, metrics)]
+    return [name, f"{site.images:,}", *(cell(metric).replace(" ", "\n") for metric in metrics)]
 
 
 def curves(

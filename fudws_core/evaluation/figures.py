@@ -26,7 +26,10 @@ class Statistic(Record):
         Percentiles of the resamples would call three right answers of three a certainty.
         """
         spread = self.value * (1 - self.value)
-        cases = spread / self.variance if min(spread, self.variance) > 1e-12 else self.patients
+        # A mean over classes can lie nearer to 1 than any share with its variance could.
+        least_spread = Z_95 * math.sqrt(self.variance) / 2
+        varies = self.variance > 1e-12
+        cases = max(spread, least_spread) / self.variance if varies else self.patients
         doubt = Z_95**2 / max(cases, 1)
         centre, reach = self.value + doubt / 2, math.sqrt(doubt * spread + doubt**2 / 4)
         return max(0, (centre - reach) / (1 + doubt)), min(1, (centre + reach) / (1 + doubt))

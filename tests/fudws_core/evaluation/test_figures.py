@@ -86,3 +86,11 @@ def test_nor_are_they_beside_a_common_class():
     answers = np.where(np.arange(1003) >= 903, 1, labels)
     low, _ = evaluate(np.eye(2)[answers], labels, np.arange(1003)).balanced_accuracy.interval
     assert low < 0.8
+
+
+def test_one_slip_leaves_the_mean_auroc_near_certain():
+    labels = np.arange(200) % 10
+    probabilities = np.eye(10)[labels] * 0.9 + 0.01
+    probabilities[0, :2] = 0.91 - 1e-3, 0.92
+    found = evaluate(probabilities, labels, np.arange(200)).mean_over_classes("auroc")
+    assert 0.9 < found.interval[0] < found.value < 1
