@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from fudws_core.audit.verdict import BySilo, CandidateTest
+from fudws_core.audit.verdict import BySilo, CandidateTest, pooled_accuracy
 from fudws_core.protocol import Blueprint, Result, Weighting
 from fudws_core.settings import MethodSettings, Settings
 
@@ -39,11 +39,17 @@ class Update:
 @dataclass(frozen=True)
 class HeadFit:
     model: ModelVersion
-    # Over the remaining silos. 0 if they hold no image out.
-    accuracy: float
     training_accuracy: float
-    held_out_images: int
+    # Of the remaining silos that hold images out.
     scores: BySilo
+
+    @property
+    def accuracy(self) -> float:
+        return pooled_accuracy(self.scores.values()) or 0
+
+    @property
+    def held_out_images(self) -> int:
+        return sum(own.images for own in self.scores.values())
 
 
 # Makes the next global model from the last one and the silos' updates, which come sorted by silo.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Literal, cast
 
-from fudws_core.audit.verdict import BySilo, pooled_accuracy
+from fudws_core.audit.verdict import BySilo
 from fudws_core.errors import FudwsError
 from fudws_core.methods.base import Combine, GiveUp, HeadFit, ModelVersion
 from fudws_core.methods.table import find_method
@@ -143,10 +143,7 @@ class Attempt:
         parts = self._parts_of_test(self._once(test))
         right = sum(cast(float, part.measures["right_in_training"]) for part in parts.values())
         images = sum(part.images for part in parts.values())
-        scores = scores_in(parts)
-        held_out = sum(own.images for own in scores.values())
-        accuracy = pooled_accuracy(scores.values()) or 0
-        return HeadFit(fitted, accuracy, right / images, held_out, scores)
+        return HeadFit(fitted, right / images, scores_in(parts))
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
         def work() -> int:

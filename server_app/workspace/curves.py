@@ -1,12 +1,10 @@
 """The course of training, read from the ledger."""
 
-from collections import defaultdict
 from datetime import datetime
 
-from fudws_core.protocol import Scores
 from fudws_core.records import Record
 from server_app.workspace import Workspace, events
-from server_app.workspace.summary import scores_in
+from server_app.workspace.summary import scores_by_model
 
 
 class CurvePoint(Record):
@@ -22,11 +20,7 @@ class CurvePoint(Record):
 
 def read_curves(workspace: Workspace) -> list[CurvePoint]:
     entries, points = workspace.ledger.entries, []
-    # A model is scored by the step after it.
-    scores: dict[int, dict[str, Scores]] = defaultdict(dict)
-    for entry in entries:
-        if isinstance(step := entry.event, events.Step):
-            scores[step.parent].update(scores_in(step.silos))
+    scores = scores_by_model(entries)
     for entry in entries:
         if not (isinstance(step := entry.event, events.Round) and step.track == events.MAIN):
             continue

@@ -187,9 +187,8 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
         cost = cost_of_rounds(workspace, settings, staying, current.rounds - start.rounds)
     if history.standby_without(leavers) and not standby:
         explanation = f"The standby holds images that have been removed since. {explanation}"
-    explanation = f"{of_surgery} {explanation}".strip()
     cautions = [] if method == UNTOUCHED else list(cautions_of_adoption(history, leavers, staying))
-    explanation = " ".join([explanation, *cautions])
+    explanation = " ".join(filter(None, [of_surgery, explanation, *cautions]))
 
     ready = method in (UNTOUCHED, "standby") and start.rounds == current.rounds
     kept = kept_classes(workspace, requests)

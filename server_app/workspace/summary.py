@@ -1,11 +1,13 @@
 """Figures from the ledger, by domain."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 from fudws_core.audit.verdict import BySilo, pooled_accuracy
 from fudws_core.protocol import Scores
 from server_app.workspace import events
 from server_app.workspace.history import History
+from server_app.workspace.ledger import Entry
 
 
 def by_domain(history: History, scores: BySilo) -> dict[str, Scores]:
@@ -22,3 +24,12 @@ def by_domain(history: History, scores: BySilo) -> dict[str, Scores]:
 
 def scores_in(parts: Mapping[str, events.Part]) -> dict[str, Scores]:
     return {silo: part.scores for silo, part in parts.items() if part.scores}
+
+
+def scores_by_model(entries: Iterable[Entry]) -> dict[int, dict[str, Scores]]:
+    """By model and silo, rough ones too. A model is scored by the steps that start from it."""
+    scores: dict[int, dict[str, Scores]] = defaultdict(dict)
+    for entry in entries:
+        if isinstance(step := entry.event, events.Step):
+            scores[step.parent].update(scores_in(step.silos))
+    return scores

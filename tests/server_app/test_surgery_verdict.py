@@ -90,20 +90,21 @@ def test_a_test_that_the_control_would_pass_too_gives_no_verdict(trained):
     assert erasure.verdict == "exact" and "without the cut would pass" in reason
 
 
-def test_a_second_attempt_cannot_pass(trained, monkeypatch):
+def stop_surgery_at(module, function, workspace, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(attempt, "commit", lambda *_: 1 / 0)
+        patch.setattr(module, function, lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            operate(trained, "forget", **SURGERY)
+            operate(workspace, "forget", **SURGERY)
+
+
+def test_a_second_attempt_cannot_pass(trained, monkeypatch):
+    stop_surgery_at(attempt, "commit", trained, monkeypatch)
     erasure, reason = ending(operate(Workspace(trained.folder), "forget", probe_share=0.45))
     assert erasure.verdict == "exact" and "tested already" in reason
 
 
 def test_a_stopped_attempt_that_is_only_resumed_can(trained, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(surgery, "look_at", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            operate(trained, "forget", **SURGERY)
+    stop_surgery_at(surgery, "look_at", trained, monkeypatch)
     assert ending(operate(Workspace(trained.folder), "forget"))[0].verdict == "passed"
 
 

@@ -6,11 +6,10 @@ from itertools import pairwise
 from fudws.compare.baselines import REFERENCES
 from fudws.compare.records import ErasureSummary, Point, Run, RunCost
 from fudws_core.audit.verdict import pooled_accuracy
-from fudws_core.protocol import Scores
 from server_app.workspace import Workspace, events
 from server_app.workspace.estimates import EXCHANGE_SECONDS
 from server_app.workspace.history import ATTEMPT, STANDBY, attempt_track
-from server_app.workspace.summary import by_domain, scores_in
+from server_app.workspace.summary import by_domain, scores_by_model
 
 NAMES = {reference: name for name, reference in REFERENCES.items()}
 # 100 Mbit/s in bytes a second.
@@ -50,14 +49,12 @@ def cost_of(steps: Steps) -> RunCost:
 
 def curve_of(workspace: Workspace, steps: Steps, silos: Sequence[str]) -> list[Point]:
     """A model's scores come from the step after it. Rounds that `silos` did not score are left."""
-    scores: dict[int, dict[str, Scores]] = {}
-    for _, step in steps_of(workspace):
-        scores.setdefault(step.parent, {}).update(scores_in(step.silos))
+    scores = scores_by_model(workspace.ledger.entries)
     curve, seconds, rounds = [], 0.0, 0
     for number, step in steps:
         seconds += sum(part.seconds for part in step.silos.values())
         rounds += is_round(step)
-        if rounds and scores.get(number, {}).keys() >= set(silos):
+        if rounds and scores[number].keys() >= set(silos):
             own = {silo: scores[number][silo] for silo in silos}
             domains = {name: s.accuracy for name, s in by_domain(workspace.history, own).items()}
             accuracy = pooled_accuracy(own.values()) or 0
