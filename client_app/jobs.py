@@ -53,7 +53,7 @@ class Workbench:
         model = shared_model(blueprint.model_dump_json(), self.images.device)
         # A job that failed half-way has left gradients, perhaps of a model that a leaver shaped.
         model.zero_grad()
-        return Recipe(self.task.settings, blueprint, model)
+        return Recipe(self.task.settings, blueprint, model, self.job.head)
 
     def received(self, role: str) -> Weights:
         """A parcel is opened, and kept."""

@@ -60,7 +60,7 @@ def train_solo_model(bench: Workbench, origin: Weights, pause_at: float) -> Weig
         return weights
 
     length = solo_schedule(task.settings, task.blueprint.pretrained)
-    recipe = bench.recipe.for_few_epochs(origin)
+    recipe = bench.recipe.suited_to(origin, len(bench.training))
     recipe.model.load_state_dict(weights)
     loss = None
     if task.blueprint.pretrained:

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -92,7 +93,7 @@ class Subject:
         return model_hash(self.file, self.network)
 
     def positions(self, classes: list[str]) -> np.ndarray:
-        """Of these classes among its outputs. -1 for one that left with a leaver."""
+        """Of these classes among its outputs. -1 for one that it lacks."""
         own = self.blueprint.classes
         return np.array([own.index(name) if name in own else -1 for name in classes])
 
@@ -114,12 +115,18 @@ def exported(path: Path, trust_code: bool) -> Subject:
 def last_received(state: SiloState, blueprint: Blueprint) -> Subject | None:
     if (blob := ModelStore(state.home).read(LAST_GLOBAL)) is None:
         return None
-    network, file = build_model(blueprint), state.home.models / f"{LAST_GLOBAL}.safetensors"
-    try:
-        network.load_state_dict(unpack(blob))
-    except (SafetensorError, RuntimeError):
-        raise FudwsError(f"{file} is damaged. Give an earlier export with --before.") from None
-    return Subject(file, network, blueprint, state.memory.seed, hashlib.sha256(blob).hexdigest())
+    file, digest = (
+        state.home.models / f"{LAST_GLOBAL}.safetensors",
+        hashlib.sha256(blob).hexdigest(),
+    )
+    # It lacks any class that has been added since it came.
+    for count in range(len(blueprint.classes), 0, -1):
+        own = blueprint.model_copy(update={"classes": blueprint.classes[:count]})
+        with suppress(SafetensorError, RuntimeError):
+            weights, network = unpack(blob), build_model(own)
+            network.load_state_dict(weights)
+            return Subject(file, network, own, state.memory.seed, digest)
+    raise FudwsError(f"{file} is damaged. Give an earlier export with --before.")
 
 
 def read_images(source: Path, blueprint: Blueprint, seed: int, home: SiloHome | None) -> Images:
@@ -191,7 +198,10 @@ def conclude(
 ) -> Verification:
     known = np.all([each.positions(classes) >= 0 for each in (model, control) if each], axis=0)
     if untested := int((~known[images.labels]).sum()):
-        assumptions = [*assumptions, f"{untested} images are of a class that has left the model."]
+        assumptions = [
+            *assumptions,
+            f"{untested} images are of a class that has left the model, or came later.",
+        ]
     # Images that came after the silo left are on neither side.
     rows = np.flatnonzero((trained | images.held_out) & known[images.labels])
     tested = Subset(images, rows, torch.device("cpu"))
@@ -223,9 +233,12 @@ def check_same_federation(subject: Subject | None, blueprint: Blueprint, seed: i
     """With another class order or image size, any model would seem to know nothing."""
     if subject is None:
         return
-    fewer, more = sorted((subject.blueprint.classes, blueprint.classes), key=len)
+    one, other = subject.blueprint.classes, blueprint.classes
+    shared = [name for name in one if name in other]
     but_for_classes = subject.blueprint.model_copy(update={"classes": blueprint.classes})
-    in_order = [name for name in more if name in fewer] == fewer
+    # Classes leave from anywhere in the list, and are added at its end.
+    in_order = shared == [name for name in other if name in one]
+    in_order &= bool(shared) and shared in (one[: len(shared)], other[: len(shared)])
     if not in_order or (but_for_classes, subject.seed) != (blueprint, seed):
         raise FudwsError(
             f"{subject.file} is from another federation: its network, classes, image size or seed "
@@ -270,7 +283,7 @@ def verify_on_folder(
 ) -> Verification:
     # With a false seed the control would show no signal, so a false seed cannot earn a pass.
     check_same_federation(control, model.blueprint, model.seed)
-    classes = (control or model).blueprint.classes
+    classes = list(dict.fromkeys((control or model).blueprint.classes + model.blueprint.classes))
     if control is None:
         known = set(map(class_key, classes))
         classes = classes + [name for name in class_names(data) if class_key(name) not in known]

@@ -27,7 +27,7 @@ from fudws_core.policy import SiloHome
 from fudws_core.protocol import Instruction, Membership, Result, Scores
 from fudws_core.site import Site
 from fudws_core.training.batches import Subset
-from fudws_core.training.loop import outputs_of, train
+from fudws_core.training.loop import outputs_of
 from fudws_core.training.recipe import choose_device
 from fudws_core.weights import difference, halve, pack, weights_of
 
@@ -74,7 +74,8 @@ def model_job(bench: Workbench) -> tuple[Result, bytes | None]:
     site.load(site.received["model"])
     bench.seed(job.number)
     if bench.is_on_the_current_model:
-        bench.keep_for_verification(bench.blobs[job.models["model"]])
+        whole = pack(site.received["model"]) if job.parcel else bench.blobs[job.models["model"]]
+        bench.keep_for_verification(whole)
     if job.action == "train":
         return train_job(bench.home, bench.store, site)
     return evaluate_job(bench.home, site), None
@@ -90,7 +91,7 @@ def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, by
     record_job(home, job, site.training.ids, site.held_out.ids)
     started = time.process_time()
     if job.method is None:
-        loss = train(site.recipe, site.training, site.recipe.rate(job.number))
+        loss = site.train_round(site.training, job.number)
         if math.isfinite(loss):  # the coordinator names weights that have diverged
             site.measures["loss"] = round(loss, 5)
     else:

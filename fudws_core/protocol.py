@@ -7,10 +7,8 @@ from pydantic import Field
 
 from fudws_core.evaluation.figures import Evaluation
 from fudws_core.records import Count, Fraction, Record
-from fudws_core.settings import GreyRule, Settings
+from fudws_core.settings import GreyRule, Settings, Weighting
 
-# What a silo counts for in an average.
-Weighting = Literal["images", "root of images", "alike"]
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 ModelHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -56,7 +54,7 @@ class Job(Record):
     action: Literal["train", "evaluate"]
     # The global model, the silo's solo model, or the head of the model that is sent as "body".
     subject: Literal["model", "solo", "head"] = "model"
-    # With a head, its layer's name.
+    # The name of the last layer, in an ordinary round or in work on a head.
     head: str = ""
     # Role -> name of an array in the message. The job works on "model".
     models: dict[str, str] = {}

@@ -96,6 +96,8 @@ def must_be_a_grey_rule(rule: str) -> str:
 
 
 GreyRule = Annotated[str, AfterValidator(must_be_a_grey_rule)]
+# What a silo counts for in an average.
+Weighting = Literal["images", "root of images", "alike"]
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
@@ -202,7 +204,12 @@ class Settings(Options):
         30, "Length of the schedule, and how far `fudws train` goes without --rounds.", ge=1
     )
     local_epochs: float = setting(1.0, "Passes over a silo's images in a round.", gt=0, le=1000)
-    batch_size: int = setting(32, "Images in a training step.", ge=2, le=65536)
+    batch_size: int = setting(
+        32,
+        "Images in a training step. A small silo takes fewer, to make more steps.",
+        ge=2,
+        le=65536,
+    )
     optimizer: Literal["auto", "sgd", "adamw"] = setting(
         "auto", "sgd, adamw, or auto to suit the model."
     )
@@ -216,8 +223,19 @@ class Settings(Options):
     augment: Literal["none", "shift", "shift-flip"] = setting(
         "shift", "none, shift, or shift-flip where left and right mean the same."
     )
-    class_weights: Literal["none", "balanced"] = setting(
-        "none", "balanced makes each of a silo's classes count alike in its loss."
+    class_weights: Literal["auto", "none", "balanced"] = setting(
+        "auto",
+        "auto gives rare classes more weight when the last layer is fitted. none counts every "
+        "image alike. balanced counts each of a silo's classes alike, in every loss.",
+    )
+    site_weights: Weighting = setting(
+        "root of images",
+        'What a silo counts for in the average: "root of images", "images" as in plain FedAvg, or '
+        '"alike".',
+    )
+    fit_head: bool = setting(
+        True,
+        "After the last round, the silos agree on a calibrated last layer that serves them all.",
     )
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto is cuda where a silo has it.")
     precision: Literal["auto", "float32"] = setting(

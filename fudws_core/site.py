@@ -83,6 +83,18 @@ class Site:
         blob = self.store.read(f"{self.job.attempt}-{name}")
         return unpack(blob) if blob else None
 
+    def suit_recipe(self) -> None:
+        self.recipe = self.recipe.suited_to(self.received["model"], len(self.training))
+
+    def train_round(self, images: Subset, number: int, epochs: float | None = None) -> float:
+        """As in the ordinary round of that number. Returns the mean loss."""
+        self.suit_recipe()
+        recipe, loss = self.recipe, None
+        # The head that ends the training puts back how common each class is.
+        if recipe.blueprint.pretrained and recipe.head and self.settings.fit_head:
+            loss = recipe.task.loss_without_priors(images.labels, self.settings)
+        return train(recipe, images, recipe.rate(number), epochs, loss=loss)
+
     def fine_tune(self, images: Subset, trainable: ChannelMask | None = None) -> None:
         """One round of a recovery: the schedule again, shortened to `recovery-rounds`."""
         rate = self.recipe.rate(int(self.options["recovery"]), self.settings.recovery_rounds)

@@ -8,6 +8,7 @@ from server_app.rounds.aggregation import NoQuorum
 from server_app.rounds.assignments import evaluation, ordinary_round, standby_rounds
 from server_app.rounds.attempt import carry_out_requests
 from server_app.rounds.conversation import Interrupted
+from server_app.rounds.finishing import finish_training
 from server_app.rounds.head import agree_on_head, score
 from server_app.rounds.solo import prepare_solo_models
 from server_app.strategy import UnlearningStrategy
@@ -53,7 +54,7 @@ def train(strategy: UnlearningStrategy, rounds: int | None) -> None:
     def fit_head() -> None:
         """From the origin each time, which takes in every silo and image that has come since."""
         if rounds != 0 and history.remaining:
-            agree_on_head(strategy, MAIN, history.origin, "head")
+            agree_on_head(strategy, MAIN, history.origin, events.HEAD)
         evaluate(strategy)
 
     def train_rounds() -> None:
@@ -62,8 +63,10 @@ def train(strategy: UnlearningStrategy, rounds: int | None) -> None:
             main = ordinary_round(workspace, settings, MAIN, history.current, history.remaining)
             others = standby_rounds(workspace, settings, standbys, history.current.rounds + 1)
             strategy.run_round([main, *others])
-        evaluate(strategy)
         # `--rounds 0` is the way to finish an erasure, and must not keep anyone waiting.
+        if rounds != 0:
+            finish_training(strategy, MAIN, history.remaining)
+        evaluate(strategy)
         if settings.keep_solo_models and rounds != 0 and history.current.rounds > 1:
             prepare_solo_models(strategy)
         for name in standbys:
@@ -90,10 +93,13 @@ def update_standbys(strategy: UnlearningStrategy, names: Sequence[str]) -> None:
     for name in names:
         while work := standby_rounds(workspace, strategy.settings, [name], history.current.rounds):
             strategy.run_round(work)
-        # Scored now, because its promotion waits for no silo.
-        if (model := history.standbys.get(name)) and not history.scores[model.number]:
-            silos = history.standby_silos(name)
-            strategy.run_round([evaluation(STANDBY + name, model, silos, probes="before")])
+        if name not in history.standbys:
+            continue
+        # Finished and scored now, because its promotion waits for no silo.
+        track, silos = STANDBY + name, history.standby_silos(name)
+        finish_training(strategy, track, silos)
+        if not history.scores[(model := history.standbys[name]).number]:
+            strategy.run_round([evaluation(track, model, silos, probes="before")])
 
 
 def contact(strategy: UnlearningStrategy, wait: float) -> list[str]:

@@ -20,10 +20,10 @@ def cost_of(steps: Sequence[events.Step]) -> Cost:
 
 
 def model_bytes(timeline: Timeline) -> int | None:
-    """An evaluation sends one model, just as it is stored."""
+    """A standby's evaluation sends one model, just as it is stored. Others may send less."""
     evaluations = select(timeline.entries, events.Evaluated)
     sizes = (part.received for _, step in evaluations for part in step.silos.values())
-    return next(sizes, None)
+    return max(sizes, default=None)
 
 
 def promoted_track(timeline: Timeline, erasure: events.Erased) -> str | None:

@@ -43,7 +43,10 @@ class Kind(Enum):
     )
     TWO_CLASSES = "one image in two classes", "Take out the copy whose class is wrong."
     REPORT = "this DICOM file holds no image", "Give an image instead."
-    UNKNOWN_CLASS = "unknown class", "Rename the class, or take its images out."
+    UNKNOWN_CLASS = (
+        "unknown class",
+        "Rename the class, take its images out, or have the operator run `fudws add-class`.",
+    )
     TWO_LABELS = "listed with two labels", "Keep one row: an image has exactly one class."
     UNREADABLE = (
         "unreadable image",

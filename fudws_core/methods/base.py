@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from fudws_core.audit.verdict import BySilo, CandidateTest, pooled_accuracy
-from fudws_core.protocol import Blueprint, Result, Weighting
-from fudws_core.settings import MethodSettings, Settings
+from fudws_core.protocol import Blueprint, Result
+from fudws_core.settings import MethodSettings, Settings, Weighting
 
 if TYPE_CHECKING:
     from fudws_core.site import Site
@@ -97,11 +97,12 @@ class Federation(Protocol):
         send: Mapping[str, ModelVersion | None] | None = None,
         silos: Sequence[str] | None = None,
         combine: Combine | None = None,
-        weighting: Weighting = "images",
+        weighting: Weighting | None = None,
     ) -> ModelVersion:
         """Run the method's silo step on `model`, then average. `send` adds further models.
 
         `combine` replaces the average, for a method that needs each silo's reply by itself.
+        Without a `weighting`, silos count as the setting `site-weights` says.
         """
 
     def merge_solo_models(self) -> ModelVersion:
@@ -121,9 +122,7 @@ class Federation(Protocol):
         The coordinator adds `momentum` times the step that led from `previous` to `model`.
         """
 
-    def fit_head(
-        self, model: ModelVersion, weighting: Weighting = "images", without_probes: bool = False
-    ) -> HeadFit:
+    def fit_head(self, model: ModelVersion, without_probes: bool = False) -> HeadFit:
         """The model with a calibrated head that the silos have agreed on."""
 
     def edit(self, model: ModelVersion, change: Callable[[Weights], Weights]) -> ModelVersion:
@@ -173,8 +172,19 @@ class Method:
     gives_evidence: bool = False
 
 
+def finish(
+    federation: Federation, model: ModelVersion, without_probes: bool = False
+) -> ModelVersion:
+    """End as training does."""
+    if federation.settings.fit_head and federation.has_head:
+        return federation.fit_head(model, without_probes).model
+    return model
+
+
 def catch_up(federation: Federation, model: ModelVersion) -> ModelVersion:
-    """Ordinary rounds until `model` has had as many as the current one."""
+    """Train `model` until it has had as many rounds as the current one."""
+    if model.rounds >= federation.current.rounds:
+        return model
     while model.rounds < federation.current.rounds:
         model = federation.train(model)
-    return model
+    return finish(federation, model)

@@ -10,7 +10,6 @@ from fudws_core.methods.local import learned
 from fudws_core.models.norm import estimate_statistics
 from fudws_core.settings import MethodSettings, setting
 from fudws_core.site import Site
-from fudws_core.training.loop import train
 from fudws_core.weights import Weights, difference, pack, unpack, weights_of
 
 CALIBRATION_RATIO = 0.5
@@ -61,7 +60,7 @@ def silo(site: Site) -> None:
         site.load(unpack(kept))
         return
     epochs = min(epochs, math.ceil(CALIBRATION_RATIO * epochs))
-    train(site.recipe, site.training, site.recipe.rate(number), epochs)
+    site.train_round(site.training, number, epochs)
     site.load(calibrate(site.received["model"], weights_of(site.model), unpack(kept)))
 
 

@@ -69,7 +69,7 @@ def with_head(
 ) -> tuple[ModelVersion, BySilo]:
     if not federation.has_head:
         return model, federation.probe(model, None)
-    fit = federation.fit_head(model, "root of images", without_probes)
+    fit = federation.fit_head(model, without_probes)
     return fit.model, fit.scores
 
 
@@ -108,7 +108,7 @@ def mend(
 
 def silo(site: Site) -> None:
     images, trainable = site.training_for_job, None
-    site.recipe = site.recipe.for_few_epochs(site.received["model"])
+    site.suit_recipe()
     if "current" in site.received:
         pixels, labels = calibration_batch(images)
         with site.recipe.autocast():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from fudws_core.methods.base import Federation, Method, Outcome
+from fudws_core.methods.base import Federation, Method, Outcome, finish
 from fudws_core.settings import MethodSettings, setting
 from fudws_core.site import Site
 from fudws_core.training.loop import training_steps
@@ -49,7 +49,7 @@ def server(federation: Federation) -> Outcome:
     model = federation.train(federation.origin)
     for _ in range(federation.current.rounds - 1):
         model = federation.round(model)
-    return Outcome(model)
+    return Outcome(finish(federation, model))
 
 
 def silo(site: Site) -> None:

@@ -8,7 +8,7 @@ import torch
 
 from fudws_core.methods.base import Federation, ModelVersion
 from fudws_core.methods.schedule import Recovery
-from fudws_core.protocol import Weighting
+from fudws_core.settings import Weighting
 from fudws_core.site import Site
 from fudws_core.surgery.channels import ChannelMask
 from fudws_core.surgery.precondition import precondition, stiff_directions

@@ -64,7 +64,7 @@ def recover_and_fit(federation: Federation, model: ModelVersion, length: Recover
 
 
 def silo(site: Site) -> None:
-    site.recipe = site.recipe.for_few_epochs(site.received["model"])
+    site.suit_recipe()
     short_round(site, site.training)
 
 

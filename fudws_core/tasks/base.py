@@ -25,7 +25,7 @@ class Task(Protocol):
         """What that loss adds to the outputs, and what the model then lacks at this silo."""
 
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
-        """How much each sample counts in that loss."""
+        """How much each sample counts when the silos agree on a head."""
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
         """How good the outputs are."""

@@ -22,7 +22,7 @@ class Classification:
     classes: list[str]
 
     def class_weights(self, targets: Tensor, settings: Settings) -> Tensor | None:
-        if settings.class_weights == "none":
+        if settings.class_weights != "balanced":
             return None
         return 1 / targets.bincount(minlength=len(self.classes)).clamp(min=1)
 
@@ -41,8 +41,8 @@ class Classification:
         return (counts + 1).log() * (settings.class_weights != "balanced")
 
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
-        weights = self.class_weights(targets, settings)
-        return torch.ones(len(targets)) if weights is None else weights[targets]
+        power = {"none": 0, "auto": 0.5, "balanced": 1}[settings.class_weights]
+        return targets.bincount()[targets].float() ** -power
 
     @staticmethod
     def scores(outputs: Tensor, targets: Tensor) -> Scores:

@@ -25,8 +25,12 @@ DEFAULT_RATES = {
 # A small network takes this rate from scratch. VGG16 would collapse to one class.
 SMALL_NETWORK_WEIGHTS, SMALL_NETWORK_RATE = 1_000_000, 0.03
 COSINE_FLOOR = 0.05
-# By the optimizer of ordinary rounds, which is "adamw" for a transformer.
+# A pretrained network takes AdamW at these. The key is "adamw" for a transformer.
 RATES_FOR_WEIGHT_SIZE = {"sgd": 0.0016, "adamw": 0.005}
+# Its last layer starts from nothing, and so takes steps this many times as long.
+NEW_HEAD_SPEED = 10
+# In an epoch. Batches shrink to that end, but less where BatchNorm takes its statistics from them.
+FEWEST_STEPS, SMALLEST_BATCH, BATCH_FOR_NORM = 8, 4, 16
 
 
 def cuda_problem() -> str | None:
@@ -65,6 +69,9 @@ class Recipe:
     settings: Settings
     blueprint: Blueprint
     model: nn.Module
+    # The name of the last layer, if the job gives it, and the factor on its learning rate.
+    head: str = ""
+    head_speed: float = 1
 
     @property
     def task(self) -> Task:
@@ -90,30 +97,34 @@ class Recipe:
             return self.base_rate
         return self.base_rate * cosine((number - 1) / (rounds or self.settings.rounds))
 
-    def for_few_epochs(self, start: Weights) -> "Recipe":
-        """A pretrained network gets further with AdamW and longer steps, unless the user chose."""
+    def suited_to(self, start: Weights, images: int) -> "Recipe":
+        """For a silo with so many training images, which begins from these weights."""
         settings = self.settings
+        # A small silo would make so few steps that the average all but ignored it.
+        smallest = SMALLEST_BATCH if self.blueprint.norm in ("group", "frozen") else BATCH_FOR_NORM
+        enough_steps = max(smallest, math.ceil(images / FEWEST_STEPS))
+        chosen: dict[str, object] = {"batch_size": min(settings.batch_size, enough_steps)}
         is_automatic = settings.optimizer == "auto" and not settings.learning_rate
         if not (self.blueprint.pretrained and is_automatic):
-            return self
+            return replace(self, settings=settings.model_copy(update=chosen))
         # Published weights differ tenfold in size, and AdamW's steps do not follow that.
         layers = (
             tensor for tensor in start.values() if tensor.ndim > 1 and tensor.is_floating_point()
         )
         size = torch.stack([tensor.square().mean().sqrt() for tensor in layers]).median().item()
-        chosen = {
-            "optimizer": "adamw",
-            "learning_rate": RATES_FOR_WEIGHT_SIZE[self.optimizer_name] * size,
-        }
-        return replace(self, settings=settings.model_copy(update=chosen))
+        rate = RATES_FOR_WEIGHT_SIZE[self.optimizer_name] * size
+        chosen |= {"optimizer": "adamw", "learning_rate": rate}
+        return replace(self, settings=settings.model_copy(update=chosen), head_speed=NEW_HEAD_SPEED)
 
     def optimizer(self, rate: float) -> torch.optim.Optimizer:
-        parameters, decay = self.model.parameters(), self.settings.weight_decay
+        head, body = list[nn.Parameter](), list[nn.Parameter]()
+        for name, parameter in self.model.named_parameters():
+            (head if self.head and name.startswith(f"{self.head}.") else body).append(parameter)
+        groups = [{"params": body}, {"params": head, "lr": rate * self.head_speed}]
+        decay = self.settings.weight_decay
         if self.optimizer_name == "adamw":
-            return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
-        return torch.optim.SGD(
-            parameters, rate, self.settings.momentum, weight_decay=decay, fused=True
-        )
+            return torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
+        return torch.optim.SGD(groups, rate, self.settings.momentum, weight_decay=decay, fused=True)
 
     def autocast(self) -> AbstractContextManager[object]:
         device = next(self.model.parameters()).device

@@ -52,8 +52,11 @@ def ordinary_round(
     workspace: Workspace, settings: Settings, track: str, model: ModelVersion, silos: Sequence[str]
 ) -> Assignment:
     """The one recipe behind training, retraining and standbys."""
+    model = workspace.history.body_of(model)
     job = Job(
         action="train",
+        head=workspace.head,
+        weighting=settings.site_weights,
         lineage=lineage_for(workspace, track, model),
         number=model.rounds + 1,
         half=settings.half_traffic,

@@ -9,7 +9,8 @@ from fudws_core.audit.verdict import BySilo
 from fudws_core.errors import FudwsError
 from fudws_core.methods.base import Combine, GiveUp, HeadFit, ModelVersion
 from fudws_core.methods.table import find_method
-from fudws_core.protocol import Job, Result, Weighting
+from fudws_core.protocol import Job, Result
+from fudws_core.settings import Weighting
 from fudws_core.weights import Weights, pack, unpack
 from server_app.rounds.assignments import Assignment, evaluation, lineage_for, ordinary_round
 from server_app.rounds.conversation import Interrupted
@@ -89,13 +90,13 @@ class Attempt:
         send: Mapping[str, ModelVersion | None] | None = None,
         silos: Sequence[str] | None = None,
         combine: Combine | None = None,
-        weighting: Weighting = "images",
+        weighting: Weighting | None = None,
     ) -> ModelVersion:
         assignment = Assignment(
             self.track,
             model,
             silos or self.remaining,
-            self._next_job(model, options or {}, weighting),
+            self._next_job(model, options or {}, weighting or self.settings.site_weights),
             send={role: other for role, other in (send or {}).items() if other},
             combine=combine,
             needs_every_domain=self._needs_every_domain,
@@ -134,11 +135,9 @@ class Attempt:
         )
         return self.history.models[self._run(assignment)]
 
-    def fit_head(
-        self, model: ModelVersion, weighting: Weighting = "images", without_probes: bool = False
-    ) -> HeadFit:
+    def fit_head(self, model: ModelVersion, without_probes: bool = False) -> HeadFit:
         fit = partial(agree_on_head, self.strategy, self.track, model, self.plan.method, self._seen)
-        fitted = self.history.models[self._once(partial(fit, weighting, without_probes))]
+        fitted = self.history.models[self._once(partial(fit, without_probes))]
         test = partial(score_head, self.strategy, self.track, fitted, model, attempt=self.track)
         parts = self._parts_of_test(self._once(test))
         right = sum(cast(float, part.measures["right_in_training"]) for part in parts.values())

@@ -10,7 +10,7 @@ from flwr.app import ArrayRecord
 from fudws_core.methods.base import ModelVersion
 from fudws_core.methods.schedule import FROZEN_HEAD_EXCHANGES, HEAD_EXCHANGES
 from fudws_core.patches import replacing
-from fudws_core.protocol import Job, Weighting
+from fudws_core.protocol import Job
 from fudws_core.tasks.consensus import SHARPNESSES, as_layer, blank_head
 from fudws_core.weights import Weights, pack, unpack
 from server_app.rounds.aggregation import checked
@@ -30,8 +30,8 @@ def agree_on_head(
     body: ModelVersion,
     method: str,
     also_shaped_by: Collection[str] = (),
-    weighting: Weighting = "images",
     without_probes: bool = False,
+    silos: Sequence[str] | None = None,
 ) -> int:
     """Returns the ledger's number for `body` with the new head. A kill starts this again."""
     workspace, history = strategy.workspace, strategy.history
@@ -51,10 +51,10 @@ def agree_on_head(
             number=number,
             local=f"{names}-{number - 1}",
             keep_as=f"{names}-{number}",
-            weighting=weighting,
+            weighting=strategy.settings.site_weights,
             options={"calibrate": number == count, "without_probes": without_probes},
         )
-        assignment = Assignment(track, body, history.remaining, job, as_parcel=True)
+        assignment = Assignment(track, body, silos or history.remaining, job, as_parcel=True)
         means, done = strategy.exchange([assignment], ArrayRecord({"model": as_array(pack(head))}))
         head = unpack(means["model"].data)
         steps.append(done[0])
@@ -115,4 +115,5 @@ def score(strategy: UnlearningStrategy, model: ModelVersion) -> None:
     if history.has_frozen_backbone:
         score_head(strategy, events.MAIN, model, history.origin)
     else:
-        strategy.run_round([evaluation(events.MAIN, model, history.remaining, probes="before")])
+        test = evaluation(events.MAIN, model, history.remaining, probes="before")
+        strategy.run_round([replace(test, as_parcel=True)])

@@ -5,6 +5,7 @@ That stays out of the ledger, which every report carries: a rare class can ident
 
 import json
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from fudws_core.files import write_atomically
 from fudws_core.methods.base import ModelVersion
@@ -31,17 +32,16 @@ def note_classes(workspace: Workspace, silo: str, positions: Sequence[int]) -> N
         write_atomically(workspace.folder / "holdings.json", content)
 
 
+def classes_held_by(workspace: Workspace, silos: Collection[str]) -> set[str]:
+    """A silo that has not said is taken to have them all."""
+    holdings = read_holdings(workspace)
+    return {code for silo in silos for code in holdings.get(silo, workspace.history.classes)}
+
+
 def classes_to_keep(workspace: Workspace, leavers: Collection[str]) -> list[int]:
-    """Positions of all but those that a leaver had and no remaining silo has.
-
-    A silo that has not said is taken to have them all.
-    """
-    history, holdings = workspace.history, read_holdings(workspace)
+    """Positions of all but those that a leaver had and no remaining silo has."""
+    history, held_by = workspace.history, partial(classes_held_by, workspace)
     left = history.erased_silos.union(leavers)
-
-    def held_by(silos: Collection[str]) -> set[str]:
-        return {code for silo in silos for code in holdings.get(silo, history.classes)}
-
     staying = history.silos.keys() - left
     # The operator has chosen to keep these leavers' classes.
     spared = {s for r in history.requests.values() if r.keep_classes for s in r.silos} - set(

@@ -21,8 +21,15 @@ class CurvePoint(Record):
 def read_curves(workspace: Workspace) -> list[CurvePoint]:
     entries, points = workspace.ledger.entries, []
     scores = scores_by_model(entries)
-    for entry in entries:
-        if not (isinstance(step := entry.event, events.Round) and step.track == events.MAIN):
+    steps = [(e, e.event) for e in entries if isinstance(e.event, events.Round)]
+    if not workspace.history.has_frozen_backbone:
+        # The head that ends a training counts as part of its last round.
+        for entry, step in steps:
+            if step.method == events.HEAD:
+                scores[step.parent] = scores[entry.number]
+        steps = [(entry, step) for entry, step in steps if step.method != events.HEAD]
+    for entry, step in steps:
+        if step.track != events.MAIN:
             continue
         for silo, part in step.silos.items():
             own, loss = scores[entry.number].get(silo), part.measures.get("loss")

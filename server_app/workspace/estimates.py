@@ -90,7 +90,10 @@ def cost_of_rounds(
     if workspace.history.has_frozen_backbone:
         return estimate(workspace, silos, Workload(1, 0, 0, FROZEN_HEAD_EXCHANGES))
     models = rounds if settings.half_traffic else 2 * rounds
-    return estimate(workspace, silos, Workload(rounds, rounds, models))
+    if not settings.fit_head or workspace.history.created.head == "":
+        return estimate(workspace, silos, Workload(rounds, rounds, models))
+    training = rounds + FORWARD_PASS / settings.local_epochs
+    return estimate(workspace, silos, Workload(rounds + 1, training, models + 1, HEAD_EXCHANGES))
 
 
 def cost_of_surgery(

@@ -14,6 +14,8 @@ FORMAT = 2
 MAIN, SOLO = "main", "solo"
 # The method of a model that was trained elsewhere. Its `also_shaped_by` says by whom.
 ADOPTED = "adopted"
+# The method of the head that ends a training.
+HEAD = "head"
 
 
 class Created(Record):
@@ -153,6 +155,15 @@ class FewerClasses(Record):
     origin: str
 
 
+class ClassesAdded(Record):
+    """Every stored model has gained an output for each of these codes."""
+
+    kind: Literal["classes-added"] = "classes-added"
+    codes: list[str]
+    # The number of each -> its new hash.
+    models: dict[int, str]
+
+
 class Erased(Record):
     """The commit: from here on, `model` is the federation's."""
 
@@ -222,6 +233,7 @@ Event = Annotated[
     | GaveUp
     | Request
     | AttemptStarted
+    | ClassesAdded
     | Erased
     | Deleted
     | Confirmed

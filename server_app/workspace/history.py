@@ -1,7 +1,7 @@
 """The state of a federation, worked out from its ledger and nothing else."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from fudws_core.audit.verdict import Verdict
@@ -46,6 +46,8 @@ class History:
         self.models: dict[int, ModelVersion] = {}
         # The models of each live track, oldest first.
         self.tracks: dict[str, list[ModelVersion]] = {}
+        # The number of a model that ends a training -> that of the model whose head it replaced.
+        self.bodies: dict[int, int] = {}
         # ModelVersion number -> silo -> its latest scores in full precision.
         self.scores: dict[int, dict[str, Scores]] = defaultdict(dict)
         self.solo_scores: dict[str, Scores | None] = {}
@@ -70,6 +72,7 @@ class History:
         self.adoption: events.Round | None = None
         # Codes of the classes that are still in the model.
         self.classes: list[str] = []
+        self.additions: dict[int, events.ClassesAdded] = {}
         # Lineage -> silo -> its latest count of images that it no longer has.
         self.gone: dict[int, dict[str, events.Vanished]] = defaultdict(dict)
         # Every model that there has been, by hash, with the number of the entry that made it.
@@ -110,6 +113,8 @@ class History:
                 self.attempt, self.attempt_steps = (entry.number, event), []
             case events.GaveUp():
                 self.gave_up = event
+            case events.ClassesAdded():
+                self._add_classes(entry.number, event)
             case events.Erased():
                 self._erase(entry.number, event)
             case events.Deleted():
@@ -129,21 +134,23 @@ class History:
     def _add_model(self, number: int, event: events.Round) -> None:
         parent = self.models[event.parent]
         rounds = parent.rounds + (event.method is None)
-        if event.head_exchanges and event.track == MAIN:  # all of a frozen backbone's training
+        if event.track == MAIN and self.has_frozen_backbone:  # a head is all of its training
             rounds = max(self.planned_rounds, self.current.rounds)
         if event.method == events.ADOPTED:
             self.adoption, rounds = event, self.planned_rounds
         silos = parent.silos.union(event.silos, event.also_shaped_by)
         model = ModelVersion(number, event.hash, rounds, event.lineage, silos)
         self.models[number], self.hashes[model.hash] = model, number
-        self.tracks.setdefault(event.track, []).append(model)
+        self.tracks[event.track] = [*self._without_heads(event.track), model]
+        if event.method == events.HEAD:
+            self.bodies[number] = event.parent
         self.images.update({silo: part.images for silo, part in event.silos.items()})
         if event is self.adoption:
             # Surgery has no θ_prev.
             self.tracks[MAIN], self.updates_kept = [model], False
             for silo in self.silos.values():
                 self._add_to_adopted_model(silo)
-        elif event.track == MAIN:
+        elif event.track == MAIN and not event.head_exchanges:
             self.local_keys.update(dict.fromkeys(event.silos, local_key(parent)))
             self.updates_kept &= all("history" in part.measures for part in event.silos.values())
 
@@ -154,21 +161,36 @@ class History:
         for number, model in self.models.items():
             if self.is_adopted(model):
                 self.models[number] = replace(model, silos=model.silos | {silo.silo})
+        self._renew_tracks()
+
+    def _renew_tracks(self) -> None:
+        self.origin = self.models[self.origin.number]
         for track, models in self.tracks.items():
             self.tracks[track] = [self.models[model.number] for model in models]
+
+    def _rehash(self, hashes: Mapping[int, str]) -> None:
+        for number, digest in hashes.items():
+            self.models[number] = replace(self.models[number], hash=digest)
+            self.hashes[digest] = number
+        self._renew_tracks()
+
+    def _add_classes(self, number: int, event: events.ClassesAdded) -> None:
+        self.classes, self.additions[number] = [*self.classes, *event.codes], event
+        self._rehash(event.models)
+        # What the silos have kept of their own training has too few outputs now.
+        self.local_keys.clear()
+        self.updates_kept = False
 
     def _erase(self, number: int, event: events.Erased) -> None:
         if fewer := event.classes:
             self.classes = fewer.kept
-            for at, narrowed in ((event.model, fewer.model), (self.origin.number, fewer.origin)):
-                self.models[at], self.hashes[narrowed] = replace(self.models[at], hash=narrowed), at
-            self.origin = self.models[self.origin.number]
+            self._rehash({event.model: fewer.model, self.origin.number: fewer.origin})
         model = self.models[event.model]
         if model.silos:
             # The schedule goes on from where it was, whatever rounds a method made.
             model = self.models[event.model] = replace(model, rounds=self.current.rounds)
         self.erasures[number] = event
-        self.tracks = {MAIN: [model]}
+        self.tracks, self.bodies = {MAIN: [model]}, {}
         self.local_keys.clear()
         self.updates_kept = False
         self.attempt, self.attempt_steps = None, []
@@ -214,9 +236,20 @@ class History:
         """Whether it is the adopted model, or descends from it."""
         return self.adoption is not None and model.lineage == self.adoption.lineage
 
+    def body_of(self, model: ModelVersion) -> ModelVersion:
+        """Training goes on from before an agreed head, so a pause in it changes nothing."""
+        return self.models[self.bodies[model.number]] if model.number in self.bodies else model
+
+    def _without_heads(self, track: str) -> list[ModelVersion]:
+        """Only a track's last model can be one."""
+        models = self.tracks.get(track, [])
+        return models[:-1] if models and models[-1].number in self.bodies else models
+
     @property
     def previous(self) -> ModelVersion | None:
-        return self.tracks[MAIN][-2] if len(self.tracks[MAIN]) > 1 else None
+        """The model before the last round."""
+        trained = self._without_heads(MAIN)
+        return trained[-2] if len(trained) > 1 else None
 
     @property
     def standbys(self) -> dict[str, ModelVersion]:
@@ -273,7 +306,8 @@ class History:
     def stored_models(self) -> list[ModelVersion]:
         stored = [self.origin]
         for track, models in self.tracks.items():
-            stored += models[-(2 if track == MAIN else 1 if track.startswith(STANDBY) else 3) :]
+            count = 2 if track == MAIN else 1 if track.startswith(STANDBY) else 3
+            stored += models[-count - (models[-1].number in self.bodies) :]
         # An attempt may go back to the head that it agreed on before its latest recovery.
         heads = [e.number for e in self.attempt_steps if getattr(e.event, "head_exchanges", 0)]
         return stored + [self.models[number] for number in heads[-2:]]
