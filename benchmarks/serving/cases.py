@@ -1,9 +1,10 @@
 """Federations of uneven sites: some are small, some lack classes, and some classes are rare."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from fudws_core.images import Images, class_names, find_domains, load_images, merge_classes
 
@@ -21,7 +22,7 @@ class Case:
     data: str
     # Site -> its training images at most, and the number of classes that it lacks.
     sites: dict[str, tuple[int, int]]
-    # The sites are uneven by nature, and nothing is made rare.
+    # The classes are left as common as they are.
     is_natural: bool = False
     measure: str = "accuracy"
 
@@ -45,6 +46,11 @@ CASES = {
         },
         is_natural=True,
         measure="balanced_accuracy",
+    ),
+    "office-even": Case(
+        "office_caltech10",
+        dict.fromkeys(["caltech", "amazon", "dslr", "webcam"], (200, 0)),
+        is_natural=True,
     ),
     "digits": Case(
         "digits", {"svhn": (1500, 0), "mnist_m": (400, 4), "usps": (70, 4), "mnist": (250, 5)}
@@ -85,3 +91,17 @@ def draw(
     rows = np.flatnonzero(kept)[np.argsort(turn[kept], kind="stable")]
     is_training = turn[rows] < turn[rows[min(most, len(rows) * 2 // 3)]]
     return rows[is_training], rows[~is_training][:MOST_TEST_IMAGES]
+
+
+def write_folders(sites: dict[str, Site], classes: list[str], folder: Path) -> Path:
+    """PNG files in SITE/train/CLASS and SITE/test/CLASS, which every app can read."""
+    for name, site in sites.items():
+        for number, (image, label, is_test) in enumerate(zip(*astuple(site), strict=True)):
+            place = folder / name / ("test" if is_test else "train") / classes[label]
+            place.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(place / f"{number}.png")
+    return folder
+
+
+def pooled(sites: dict[str, Site]) -> dict[str, Site]:
+    return {"pooled": Site(*map(np.concatenate, zip(*map(astuple, sites.values()), strict=True)))}

@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import mean, median
 
 from fudws.runtime.processes import child, flower_environment, module_command, run_folder
-from fudws_core.audit.verdict import pooled_accuracy
 from server_app.workspace import Workspace, events
 from timing.tools import fudws, init
 
@@ -22,7 +21,8 @@ Config = dict[str, str | int]
 class Run:
     ends: list[float]
     bytes: float
-    accuracy: float
+    # The mean over the sites. Ours has only the last round's.
+    accuracies: list[float]
 
     @property
     def seconds(self) -> list[float]:
@@ -32,12 +32,13 @@ class Run:
 
 def read_run(folder: Path) -> Run:
     workspace = Workspace(folder)
-    rounds = [entry for entry in workspace.ledger.entries if isinstance(entry.event, events.Round)]
+    steps = [entry for entry in workspace.ledger.entries if isinstance(entry.event, events.Round)]
+    rounds = [entry for entry in steps if entry.event.method is None]
     history = workspace.history
     return Run(
         ends=[entry.time.timestamp() for entry in rounds],
         bytes=mean(part.sent + part.received for part in rounds[-1].event.silos.values()),
-        accuracy=pooled_accuracy(history.scores[history.current.number].values()),
+        accuracies=[mean(own.accuracy for own in history.scores[history.current.number].values())],
     )
 
 
@@ -70,8 +71,8 @@ def side_by_side(pair: Callable[[int], tuple[Run, Run]], repeats: int) -> dict[s
         "peer_round_seconds": seconds[1],
         "times_faster": seconds[1] / seconds[0],
         "share_of_peer_bytes": ours[0].bytes / peers[0].bytes,
-        "accuracy_by_seed": [run.accuracy for run in ours],
-        "peer_accuracy_by_seed": [run.accuracy for run in peers],
+        "accuracy_by_seed": [run.accuracies[-1] for run in ours],
+        "peer_accuracy_by_seed": [run.accuracies[-1] for run in peers],
     }
 
 
@@ -79,8 +80,7 @@ def simulated(
     scratch: Path, data: Path, model: str, size: int, rounds: int, repeats: int
 ) -> dict[str, object]:
     def pair(seed: int) -> tuple[Run, Run]:
-        # The peer does not augment, so neither do we: the accuracies then compare.
-        settings = {"model": model, "image_size": size, "rounds": rounds, "augment": "none"}
+        settings = {"model": model, "image_size": size, "rounds": rounds}
         folder = init(scratch / f"{model}-{seed}", data, seed=seed, **settings)
         fudws("train", folder)
         return read_run(folder), run_peer(simulate_peer, folder, data, rounds)

@@ -1,4 +1,4 @@
-"""Stock FedAvg. It writes the time of each round's end, its traffic and its last accuracy."""
+"""Stock FedAvg. It writes the time of each round's end, its accuracy and its traffic."""
 
 import json
 import time
@@ -26,6 +26,7 @@ def main(grid: Grid, context: Context) -> None:
         "data": context.run_config["data"],
         "blueprint": workspace.blueprint.model_dump_json(),
         "settings": workspace.read_settings().model_dump_json(),
+        "head": workspace.head,
     }
     silos = len(history.silos)
     result = FedAvg(
@@ -44,6 +45,6 @@ def main(grid: Grid, context: Context) -> None:
     measured = {
         "ends": ends[1:],
         "bytes": trained[rounds]["bytes"] + scored[rounds]["bytes"],
-        "accuracy": scored[rounds]["accuracy"],
+        "accuracies": [scored[number]["accuracy"] for number in sorted(scored)],
     }
     Path(context.run_config["out"]).write_text(json.dumps(measured))
