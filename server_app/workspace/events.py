@@ -1,6 +1,6 @@
 """Everything that the ledger records. docs/storage.md describes the format."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -36,7 +36,7 @@ class Declared(Record):
 
 
 class Enrolled(Record):
-    """A new silo, or a new key for one."""
+    """A new silo, or a new key for one. A deployed silo without a key has had it revoked."""
 
     kind: Literal["enrolled"] = "enrolled"
     silo: str
@@ -123,6 +123,8 @@ class Request(Record):
     keep_classes: bool = False
     # The ids of finished requests that a restored backup had lost, and that this one stands for.
     repeats: list[str] = []
+    # Format 1 has none. Who asked, and the case reference, lie beside the ledger: see cases.py.
+    due: date | None = None
 
 
 class Cost(Record):
