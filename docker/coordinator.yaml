@@ -10,8 +10,8 @@ services:
     # The Fleet API, on the port of the first --address. Nothing else listens beyond loopback.
     ports: ["${FUDWS_PORT:-9092}:${FUDWS_PORT:-9092}"]
     healthcheck:
-      test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/${FUDWS_PORT:-9092}"]
-      interval: 10s
+      test: [CMD, fudws, health, /workspace]
+      interval: 30s
       start_period: 2m
 
 volumes:

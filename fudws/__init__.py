@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from fudws.api.forgetting import plan as plan
     from fudws.api.images import check as check
     from fudws.api.images import predict as predict
+    from fudws.api.silos import add_silo as add_silo
+    from fudws.api.silos import revoke_silo as revoke_silo
     from fudws.api.training import prepare as prepare
     from fudws.api.training import train as train
     from fudws.api.withdrawing import withdraw_images as withdraw_images
     from fudws.api.workspaces import export as export
     from fudws.api.workspaces import init as init
     from fudws.api.workspaces import status as status
+    from fudws.api.workspaces import write_receipt as write_receipt
     from fudws.api.workspaces import write_report as write_report
     from fudws_core.errors import FudwsError as FudwsError
     from server_app.workspace.performance import Performance as Performance
@@ -34,9 +37,10 @@ _MODULES = {
     "fudws.api.events": ("Event", "Remark"),
     "fudws.api.forgetting": ("forget", "plan"),
     "fudws.api.images": ("check", "predict"),
+    "fudws.api.silos": ("add_silo", "revoke_silo"),
     "fudws.api.training": ("prepare", "train"),
     "fudws.api.withdrawing": ("withdraw_images",),
-    "fudws.api.workspaces": ("export", "init", "status", "write_report"),
+    "fudws.api.workspaces": ("export", "init", "status", "write_receipt", "write_report"),
     "fudws_core.errors": ("FudwsError",),
     "server_app.workspace.performance": ("Performance",),
     "server_app.workspace.plan": ("Plan",),

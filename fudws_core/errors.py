@@ -15,6 +15,7 @@ EXTRAS = {
     **dict.fromkeys(("matplotlib", "jinja2"), "reports"),
     **dict.fromkeys(("onnx", "onnxruntime", "onnxscript"), "onnx"),
     "tensorboard": "tensorboard",
+    **dict.fromkeys(("python_multipart", "prometheus_client"), "coordinator"),
 }
 
 

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fudws.runtime.monitoring.alerts import recent_alerts
+from fudws.runtime.monitoring.settings import Monitoring
+from fudws.runtime.monitoring.webhook import deliver
+from fudws_core.errors import FudwsError, explain
 from server_app.workspace import Workspace, events
 from server_app.workspace.progress import Progress, progress_at
 
@@ -41,3 +45,11 @@ class LedgerNews:
             elif isinstance(entry.event, events.Request):
                 what = ", ".join(entry.event.names) or "removed images"
                 self.on_event(Remark(f"Taking up the request to forget {what}."))
+
+    def tell_webhook(self) -> None:
+        """A webhook that fails must not keep anyone from being forgotten."""
+        try:
+            if url := Monitoring.of(self.workspace).webhook:
+                deliver(self.workspace, url, recent_alerts(self.workspace))
+        except (FudwsError, OSError) as error:
+            self.on_event(Remark(f"Alerts are kept for the next try. {explain(error)}"))

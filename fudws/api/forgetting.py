@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -9,8 +10,10 @@ from fudws.api import local_silos, runs
 from fudws.api.errors import our_errors
 from fudws.api.events import LedgerNews, Listener, Remark, ignore
 from fudws.api.workspaces import up_to_date
+from fudws.runtime.monitoring.last_run import noting_failure
 from fudws_core.errors import FudwsError
 from server_app.workspace import Busy, Workspace, events
+from server_app.workspace.cases import new_case
 from server_app.workspace.erasure import erase_at_once
 from server_app.workspace.plan import Plan, make_plan
 from server_app.workspace.requests import (
@@ -57,6 +60,9 @@ def forget(
     workspace: str | Path,
     names: str | Sequence[str],
     *,
+    asked_by: str = "",
+    case: str = "",
+    due: date | None = None,
     confirm: Callable[[Plan], bool] = lambda plan: True,
     on_event: Listener = ignore,
     **choices: Unpack[Choices],
@@ -64,8 +70,11 @@ def forget(
     """Take these domains or silos out of the model, and delete every model that holds them.
 
     With no names it takes out the images that silos have withdrawn or removed, and finishes
-    whatever is pending.
+    whatever is pending. The request is `due` in 30 days unless you give a date.
     """
+    if due is not None and type(due) is not date:
+        raise FudwsError("Give `due` as a datetime.date, such as date(2030, 1, 31).")
+    details = new_case(asked_by, case)
     names = [names] if isinstance(names, str) else names
     opened = Workspace(workspace)
     if only_deletions_remain(opened, names, choices.get("method")):
@@ -81,10 +90,19 @@ def forget(
         raise FudwsError("Nothing was changed. To go ahead without being asked, add --yes.")
     opened.refresh()
     news = LedgerNews(opened, on_event)
-    for request in submit(preview, names, **choices):
-        see_through(news, request)
-    news.deliver()
+    carry_out(news, submit(preview, names, details, due, **choices))
     return read_status(opened)
+
+
+def carry_out(news: LedgerNews, requests: Sequence[events.Request]) -> None:
+    """Requests that have been submitted."""
+    news.tell_webhook()
+    try:
+        for request in requests:
+            see_through(news, request)
+        news.deliver()
+    finally:
+        news.tell_webhook()
 
 
 def is_finished(workspace: Workspace, request: events.Request) -> bool:
@@ -116,8 +134,8 @@ def watch(news: LedgerNews, request: events.Request) -> None:
 
 def finish_without_flower(workspace: Workspace) -> bool:
     """A standby's promotion waits for no silo. Deployed silos confirm at their next contact."""
-    settings = workspace.read_settings()
-    with workspace.writing():
+    with noting_failure(workspace, "forget"), workspace.writing():
+        settings = workspace.read_settings()
         collect_simulated_withdrawals(workspace)
         take_in(workspace)
         local_silos.record_inventories(workspace)

@@ -11,6 +11,8 @@ from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, exports
+from server_app.workspace.cases import one_line
+from server_app.workspace.recipients import note_next_recipient
 from server_app.workspace.status import Status, read_status
 
 if TYPE_CHECKING:
@@ -72,11 +74,18 @@ def status(workspace: str | Path) -> Status:
 
 
 @our_errors()
-def export(workspace: str | Path, out: str | Path, *, allow_missing: bool = False) -> Path:
-    """Write the current model to a .safetensors, .pt2 or .onnx file, which no erasure can reach."""
+def export(
+    workspace: str | Path, out: str | Path, *, recipient: str = "", allow_missing: bool = False
+) -> Path:
+    """Write the current model to a .safetensors, .pt2 or .onnx file, which no erasure can reach.
+
+    After an erasure, the report lists each `recipient` who must be told of it.
+    """
     opened, out = Workspace(workspace), Path(out)
     exports.check_exportable(opened, out)
     with opened.commanding():
+        # Not by way of the run's configuration, which the silos receive.
+        note_next_recipient(opened, out, one_line(recipient, "the recipient"))
         if opened.deployed:
             news = LedgerNews(opened, ignore)
             runs.run(news, "export", out=str(out.resolve()), allow_missing=allow_missing)
@@ -110,3 +119,18 @@ def write_report(workspace: str | Path, out: str | Path | None = None) -> "Repor
     write_atomically(out / "report.html", as_html(facts, key))
     write_atomically(out / "report.json", as_json(facts, key))
     return facts
+
+
+@our_errors()
+def write_receipt(workspace: str | Path, name: str, out: str | Path | None = None) -> Path:
+    """Write the signed receipt of a request, given by its id or by the leaver's name.
+
+    It goes into `out`, or into WORKSPACE/receipts.
+    """
+    from fudws.report.receipt import signed_receipt
+
+    opened = up_to_date(workspace)
+    receipt, page = signed_receipt(opened, name)
+    path = output_folder(opened, out, "receipts") / f"receipt-{receipt.request}.html"
+    write_atomically(path, page)
+    return path

@@ -1,10 +1,11 @@
-"""`fudws serve`, `fudws renew`, `fudws silo add` and `fudws silo list`."""
+"""`fudws serve`, `health` and `renew`, and `fudws silo add`, `revoke` and `list`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+import fudws
 from fudws.cli.arguments import Json, WorkspaceFolder
 from fudws.cli.terminal import say, show_log, show_table
 from fudws_core.errors import FudwsError
@@ -25,6 +26,16 @@ def serve(
     Deployment.of(workspace)
     show_log()
     Service(workspace, contact_every).run()
+
+
+def health(folder: WorkspaceFolder) -> None:
+    """Exit with 1 unless the coordinator could hear a withdrawal and carry it out."""
+    from fudws.runtime.monitoring.health import health_problems
+    from server_app.workspace import Workspace
+
+    if problems := health_problems(Workspace(folder)):
+        raise FudwsError("\n  ".join(["The coordinator is not healthy.", *problems]))
+    say("The coordinator is healthy.", "green")
 
 
 def renew(
@@ -61,41 +72,23 @@ def add(
     data: Annotated[Path | None, Option(help="Simulation: the silo's images.")] = None,
 ) -> None:
     """Write a silo's kit and enrol its key, or add a simulated silo."""
-    from fudws.runtime.coordinator.enrolment import enrol, invite, settle_domain
-    from fudws.runtime.coordinator.kit import write_kit
-    from fudws.runtime.keys import fingerprint, read_public_key
-    from server_app.workspace import Workspace
-    from server_app.workspace.enrolment import enrol_simulated
-    from server_app.workspace.requests import inbox_lock, take_in
-
-    workspace = Workspace(folder)
-    if workspace.deployed and data:
-        raise FudwsError("A deployed silo says itself where its images are. Leave out --data.")
-    if not workspace.deployed and (public_key or out or not data):
-        raise FudwsError("A simulated silo has no key or kit. Give --data, and leave those out.")
-    if out and out.exists() and any(out.iterdir()) and not (out / "silo.toml").exists():
-        raise FudwsError(f"{out} holds other files. Give the kit a folder of its own.")
-    key = public_key and read_public_key(public_key)
-    with workspace.commanding(), workspace.writing(), inbox_lock(workspace):
-        # A silo that joined a domain behind a request would stay in the model that "forgot" it.
-        take_in(workspace)
-        if data:
-            enrol_simulated(workspace, name, name if domain is None else domain, data)
-            say(f"Silo '{name}' takes part from the next round.")
-            return
-        domain = settle_domain(workspace, name, domain)
-        former = workspace.history.silos.get(name)
-        if key:
-            enrol(workspace, name, domain, key)
-        elif not former:
-            invite(workspace, name, domain)
-    write_kit(workspace, name, kit := out or workspace.folder / "kits" / name)
-    say(f"The kit of silo '{name}', in domain '{domain}', is {kit}.")
-    if key:
-        replaced = " Its former key is revoked." if former and former.public_key != key else ""
-        say(f"Enrolled key {fingerprint(key)}. Check that with the silo.{replaced}")
-    elif not former:
+    added = fudws.add_silo(folder, name, domain=domain, public_key=public_key, out=out, data=data)
+    if not added.kit:
+        say(f"Silo '{name}' takes part from the next round.")
+        return
+    say(f"The kit of silo '{name}', in domain '{added.domain}', is {added.kit}.")
+    if added.key:
+        replaced = " Its former key is revoked." if added.replaced_a_key else ""
+        say(f"Enrolled key {added.key}. Check that with the silo.{replaced}")
+    elif not added.was_enrolled:
         say("Send it to the silo. When its silo.pub comes back, run this again with --public-key.")
+
+
+def revoke(folder: WorkspaceFolder, name: str) -> None:
+    """Shut a silo out until it has a new key, or take back its invitation. It forgets nothing."""
+    fudws.revoke_silo(folder, name)
+    say(f"Silo '{name}' cannot connect until `fudws silo add --public-key` enrols a new key.")
+    say("Whatever the model learned from it is still there. `fudws forget` takes it out.", "yellow")
 
 
 def list_silos(folder: WorkspaceFolder, json_output: Json = False) -> None:

@@ -1,6 +1,7 @@
 """`fudws forget` and `fudws retrain`."""
 
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +45,12 @@ def forget(
     dry_run: DryRun = False,
     json_output: PlanAsJson = False,
     yes: Yes = False,
+    asked_by: Annotated[str, Option(help="Who asked. For the receipt, not the ledger.")] = "",
+    case: Annotated[str, Option(help="Your reference. For the receipt, not the ledger.")] = "",
+    due: Annotated[
+        datetime | None,
+        Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Default: in 30 days."),
+    ] = None,
 ) -> None:
     """Remove a domain's or a silo's influence, and delete every model that holds it."""
     choices: dict[str, Any] = {
@@ -51,7 +58,8 @@ def forget(
         "allow_missing": allow_missing,
     }
     choices |= {"method": method, "keep_classes": keep_classes}
-    ask_and_forget(folder, names or [], dry_run, json_output, yes, **choices)
+    details = {"asked_by": asked_by, "case": case, "due": due and due.date()}
+    ask_and_forget(folder, names or [], dry_run, json_output, yes, details, **choices)
 
 
 def retrain(
@@ -63,12 +71,18 @@ def retrain(
 ) -> None:
     """Train again from the start, without images that silos have removed."""
     ask_and_forget(
-        folder, [], dry_run, json_output, yes, method="retrain", keep_classes=keep_classes
+        folder, [], dry_run, json_output, yes, {}, method="retrain", keep_classes=keep_classes
     )
 
 
 def ask_and_forget(
-    folder: Path, names: list[str], dry_run: bool, as_json: bool, yes: bool, **choices: Any
+    folder: Path,
+    names: list[str],
+    dry_run: bool,
+    as_json: bool,
+    yes: bool,
+    details: dict[str, Any],
+    **choices: Any,
 ) -> None:
     from fudws.cli.progress import showing_progress
 
@@ -90,7 +104,7 @@ def ask_and_forget(
         messages.print("That is only the plan: nothing was changed, and nothing requested.")
         return
     with showing_progress(folder, with_results=not as_json) as show:
-        fudws.forget(folder, names, confirm=confirm, on_event=show, **choices)
+        fudws.forget(folder, names, confirm=confirm, on_event=show, **details, **choices)
 
 
 def show_plan(plan: "fudws.Plan") -> None:

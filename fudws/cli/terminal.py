@@ -1,11 +1,12 @@
 """Output. Markup is off, so that names stay text."""
 
-import logging
 import sys
 from collections.abc import Iterable
 
 from rich.console import Console
 from rich.table import Table
+
+from fudws.runtime.logs import log_with_times
 
 console = Console(markup=False, highlight=False, emoji=False)
 messages = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -17,12 +18,8 @@ def say(text: str, style: str | None = None) -> None:
 
 def show_log() -> None:
     """For the commands that run until they are stopped."""
-    handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%F %T"))
-    log = logging.getLogger("fudws")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    for logger in ("fudws", "flwr"):
+        log_with_times(logger, sys.stdout)
 
 
 def show_table(title: str, headings: Iterable[str], rows: Iterable[Iterable[str]]) -> None:

@@ -1,18 +1,20 @@
 """From a workspace's ledger, and the requests on their way into it, to a report."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from fudws.report.changes import changes_of
 from fudws.report.erasures import erasure_facts
 from fudws.report.facts import Origin, OutsideCopy, Purpose, Report, RequestFacts, StoredModel
+from fudws.report.recall import exports_to_recall
 from fudws.report.signing import fingerprint_of, signing_key
 from fudws.report.timeline import Timeline, label_of, select
 from fudws.report.work import work_until
 from fudws_core.audit.verdict import MEANINGS
 from server_app.workspace import Workspace, events
 from server_app.workspace.history import STANDBY, History
+from server_app.workspace.recipients import read_recipients
 from server_app.workspace.requests import unfinished
 
 STANDINGS = {
@@ -59,15 +61,13 @@ def purpose_of(track: str) -> Purpose:
 
 
 def models_touched(timeline: Timeline, request: events.Request) -> list[StoredModel]:
-    held = timeline.history.kept_hashes
-    gone = {name for _, event in select(timeline.entries, events.Deleted) for name in event.models}
     return [
         StoredModel(
             entry=entry.number,
             hash=digest,
             time=entry.time,
             purpose=purpose_of(step.track),
-            state="held" if digest in held else "deleted" if digest in gone else "superseded",
+            state=timeline.model_states[digest],
         )
         for entry, step in select(timeline.entries, events.Round)
         if timeline.touched(request, model := timeline.history.models[entry.number])
@@ -76,7 +76,9 @@ def models_touched(timeline: Timeline, request: events.Request) -> list[StoredMo
     ]
 
 
-def request_facts(timeline: Timeline, request: events.Request) -> RequestFacts:
+def request_facts(
+    timeline: Timeline, request: events.Request, recipients: Mapping[int, str]
+) -> RequestFacts:
     records = select(timeline.entries, events.Request)
     revocations = select(timeline.entries, events.Revoked)
     return RequestFacts(
@@ -86,6 +88,7 @@ def request_facts(timeline: Timeline, request: events.Request) -> RequestFacts:
         silos=request.silos,
         source=request.source,
         requested=request.time,
+        due=request.due,
         recorded=next((entry.time for entry, other in records if other.id == request.id), None),
         method_asked=request.method,
         accept_unverified=request.accept_unverified,
@@ -96,6 +99,7 @@ def request_facts(timeline: Timeline, request: events.Request) -> RequestFacts:
         made_exact_by=timeline.made_exact_by(request),
         keys_revoked={key.silo: at.time for at, key in revocations if key.silo in request.silos},
         models_touched=models_touched(timeline, request),
+        must_be_told=exports_to_recall(timeline, request, recipients),
     )
 
 
@@ -137,6 +141,7 @@ def build_report(workspace: Workspace) -> Report:
     history, length = timeline.history, len(timeline.entries)
     requests = list((history.requests | {request.id: request for request in waiting}).values())
     leavers = {silo for request in requests for silo in request.silos}
+    recipients = read_recipients(workspace)
     sees_all_images = not (history.created.deployed or history.absent_trainers)
     # The lines as they were hashed. A writer may have added more since.
     lines = workspace.ledger.path.read_bytes().split(b"\n")[:length]
@@ -151,7 +156,7 @@ def build_report(workspace: Workspace) -> Report:
         model=history.current.hash,
         rounds=history.current.rounds,
         remaining_silos=sorted(history.silos.keys() - leavers),
-        requests=[request_facts(timeline, request) for request in requests],
+        requests=[request_facts(timeline, request, recipients) for request in requests],
         erasures=[
             erasure_facts(timeline, number).model_copy(update=changes_of(workspace, erasure))
             for number, erasure in history.erasures.items()

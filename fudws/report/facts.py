@@ -1,6 +1,6 @@
 """What a report states. These are the keys of its JSON; docs/evidence.md describes them."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from fudws_core.audit.verdict import Verdict
@@ -12,6 +12,8 @@ from server_app.workspace.performance import ClassPerformance
 FORMAT = 2
 Standing = Literal["pending"] | Verdict
 Purpose = Literal["training", "standby", "erasure"]
+# "superseded": routinely removed, but no erasure has put that on record yet.
+ModelState = Literal["held", "superseded", "deleted"]
 
 
 class StoredModel(Record):
@@ -19,8 +21,15 @@ class StoredModel(Record):
     hash: str
     time: datetime
     purpose: Purpose
-    # "superseded": routinely removed, but no erasure has put that on record yet.
-    state: Literal["held", "superseded", "deleted"]
+    state: ModelState
+
+
+class ExportToRecall(Record):
+    entry: int
+    time: datetime
+    file: str
+    # From beside the ledger. None if the operator named nobody.
+    recipient: str | None
 
 
 class RequestFacts(Record):
@@ -30,6 +39,7 @@ class RequestFacts(Record):
     silos: list[str]
     source: str
     requested: datetime
+    due: date | None
     # None while it waits in the inbox.
     recorded: datetime | None
     method_asked: str | None
@@ -42,6 +52,7 @@ class RequestFacts(Record):
     made_exact_by: int | None
     keys_revoked: dict[str, datetime]
     models_touched: list[StoredModel]
+    must_be_told: list[ExportToRecall]
 
 
 class StandbyFacts(Record):
@@ -191,3 +202,20 @@ class Report(Record):
     meanings: dict[str, str]
     not_tested: list[str]
     ledger: list[dict[str, Any]]
+
+
+class Receipt(Record):
+    format: int = FORMAT
+    written: datetime
+    key_fingerprint: str
+    request: str
+    label: str
+    # These two are from beside the ledger, and in no report.
+    asked_by: str
+    case: str
+    requested: datetime
+    due: date | None
+    standing: Standing
+    # The ledger that it was written from.
+    ledger_entries: int
+    ledger_head: str

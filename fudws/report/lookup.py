@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from client_app.verification import OnRecord, Subject
-from fudws.report.checking import confirm_key, read_signed
+from fudws.report.checking import confirm_key, read_document
 from fudws.report.facts import Standing
 from fudws.report.timeline import Timeline, label_of
 from fudws.runtime.keys import read_public_key
@@ -37,11 +37,12 @@ def own_name(timeline: Timeline, home: SiloHome | None) -> str | None:
 
 
 def look_up(report: Path, key: str | None, export: Subject, home: SiloHome | None) -> OnRecord:
-    checked = read_signed(report)
+    checked = read_document(report)
     if key is not None:
         confirm_key(checked, key)
-    timeline, digest = Timeline(checked.ledger.entries), export.ledger_hash
-    history = timeline.history
+    if (timeline := checked.timeline) is None:
+        raise FudwsError(f"{report} is a receipt. Ask the coordinator for the erasure report.")
+    history, digest = timeline.history, export.ledger_hash
     if digest not in history.hashes:
         raise FudwsError(
             f"{report} does not know the weights in {export.file}. They are newer than the report, "

@@ -48,8 +48,7 @@ def size(count: float) -> str:
     return f"{count:.0f} bytes"
 
 
-def render(package: str, template: str, **values: object) -> str:
-    """`template` is a file in the package's templates/ that extends page.html."""
+def environment_for(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(
             [jinja2.PackageLoader(name) for name in (package, "fudws.report")]
@@ -60,7 +59,12 @@ def render(package: str, template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, moment=moment, size=size)
-    return environment.get_template(template).render(values)
+    return environment
+
+
+def render(package: str, template: str, **values: object) -> str:
+    """`template` is a file in the package's templates/ that extends page.html."""
+    return environment_for(package).get_template(template).render(values)
 
 
 def plot(draw: Callable[[Axes], object], height: float) -> Markup:

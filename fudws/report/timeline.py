@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import TypeVar
 
-from fudws.report.facts import Standing
+from fudws.report.facts import ModelState, Standing
 from fudws_core.methods.base import ModelVersion
 from server_app.workspace import events
 from server_app.workspace.history import WEAKEST_FIRST, History
@@ -36,6 +37,16 @@ class Timeline:
 
     def time(self, number: int) -> datetime:
         return self.entries[number].time
+
+    @cached_property
+    def model_states(self) -> dict[str, ModelState]:
+        """By hash, at the coordinator."""
+        deletions = select(self.entries, events.Deleted)
+        return {
+            **dict.fromkeys(self.history.hashes, "superseded"),
+            **{digest: "deleted" for _, deleted in deletions for digest in deleted.models},
+            **dict.fromkeys(self.history.kept_hashes, "held"),
+        }
 
     def erasure_of(self, request: events.Request) -> int | None:
         for number, erasure in self.history.erasures.items():

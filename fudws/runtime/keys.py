@@ -38,11 +38,14 @@ def read_silo_key(home: SiloHome) -> ec.EllipticCurvePrivateKey:
 
 
 def read_public_key(path: Path) -> str:
+    return parse_public_key(path.read_bytes(), str(path))
+
+
+def parse_public_key(content: bytes, source: str) -> str:
     """As the ledger and the SuperLink hold it."""
-    content = path.read_bytes()
     if b"PRIVATE KEY" in content:
         raise FudwsError(
-            f"{path} is a private key, which must never leave its silo. Ask the silo to run "
+            f"{source} is a private key, which must never leave its silo. Ask the silo to run "
             "`fudws silo keygen --replace` and to send only silo.pub."
         )
     try:
@@ -51,7 +54,7 @@ def read_public_key(path: Path) -> str:
         key = None
     if not isinstance(key, ec.EllipticCurvePublicKey):
         raise FudwsError(
-            f"{path} is not the silo.pub that `fudws silo keygen` writes. Ask the silo to send "
+            f"{source} is not the silo.pub that `fudws silo keygen` writes. Ask the silo to send "
             "that file again, unchanged."
         )
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()

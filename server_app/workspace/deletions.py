@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 INIT_SCRATCH = ".fudws-init-*"
 OWN_FOLDERS = (
     *("", "models/", "inbox/", "keys/", "report/", "shares/", "leavers/", "kits/*/"),
-    *("figures/", "evaluation/"),
+    *("figures/", "evaluation/", "cases/", "receipts/"),
 )
 
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from fudws_core.errors import FudwsError
@@ -12,8 +12,11 @@ from fudws_core.methods.table import REBUILDING, find_method
 from fudws_core.records import read_json
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, hold
+from server_app.workspace.cases import Case, fill_in_case
 from server_app.workspace.events import Request
 from server_app.workspace.history import History
+
+TIME_TO_ANSWER = timedelta(days=30)
 
 
 def inbox_lock(workspace: Workspace) -> AbstractContextManager[None]:
@@ -38,8 +41,12 @@ def unfinished(workspace: Workspace) -> list[Request]:
     return [request for request in by_id.values() if request.id not in done]
 
 
+def usual_due_date() -> date:
+    return datetime.now(UTC).date() + TIME_TO_ANSWER
+
+
 def new_request(names: Sequence[str], silos: Sequence[str], **details: object) -> Request:
-    fresh = {"id": secrets.token_hex(8), "time": datetime.now(UTC)}
+    fresh = {"id": secrets.token_hex(8), "time": datetime.now(UTC), "due": usual_due_date()}
     return Request.model_validate({**fresh, "names": names, "silos": sorted(silos), **details})
 
 
@@ -206,11 +213,21 @@ def deposit(workspace: Workspace, request: Request) -> None:
     write_atomically(workspace.inbox / f"{request.id}.json", request.model_dump_json().encode())
 
 
-def submit(workspace: Workspace, names: Sequence[str], **choices: Any) -> list[Request]:
+def submit(
+    workspace: Workspace,
+    names: Sequence[str],
+    case: Case | None = None,
+    due: date | None = None,
+    **choices: Any,
+) -> list[Request]:
     """`draft` and `deposit` as one step."""
     with inbox_lock(workspace):
         requests = draft(workspace, names, **choices)
+        if due:
+            requests = [request.model_copy(update={"due": due}) for request in requests]
         for request in requests:
+            if case:
+                fill_in_case(workspace, request.id, case)
             deposit(workspace, request)
     return requests
 

@@ -2,7 +2,7 @@
 
 from pydantic import TypeAdapter
 
-from fudws_core.errors import FudwsError
+from fudws_core.errors import FudwsError, suggest
 from fudws_core.files import write_atomically
 from fudws_core.records import read_json
 from server_app.workspace import Workspace, events
@@ -33,8 +33,11 @@ def settle_domain(workspace: Workspace, silo: str, domain: str | None) -> str:
 
 
 def invite(workspace: Workspace, silo: str, domain: str) -> None:
-    content = INVITATIONS.dump_json(invited(workspace) | {silo: domain})
-    write_atomically(workspace.folder / "invited.json", content)
+    save_invitations(workspace, invited(workspace) | {silo: domain})
+
+
+def save_invitations(workspace: Workspace, invitations: dict[str, str]) -> None:
+    write_atomically(workspace.folder / "invited.json", INVITATIONS.dump_json(invitations))
 
 
 def enrol(workspace: Workspace, silo: str, domain: str, public_key: str) -> None:
@@ -49,3 +52,17 @@ def enrol(workspace: Workspace, silo: str, domain: str, public_key: str) -> None
                 "one, made with `fudws silo keygen`."
             )
     workspace.record(event)
+
+
+def revoke(workspace: Workspace, silo: str) -> None:
+    """For the writer only. The silo stays enrolled, without a key, so it can still be forgotten."""
+    history, invitations = workspace.history, invited(workspace)
+    if invitations.pop(silo, None):
+        save_invitations(workspace, invitations)
+    elif silo not in history.silos:
+        known = [*history.silos, *invitations]
+        raise FudwsError(f"There is no silo '{silo}'. {suggest(silo, known)}")
+    elif silo in history.revoked or not history.silos[silo].public_key:
+        raise FudwsError(f"The key of silo '{silo}' is revoked already.")
+    else:
+        workspace.record(events.Enrolled(silo=silo, domain=history.silos[silo].domain))

@@ -26,6 +26,7 @@ with importing_for_forks():
     from fudws.runtime.coordinator.running import Launch
     from fudws.runtime.flower.bundle import bundle
     from fudws.runtime.flower.server_task import run_server_app, tune_grid
+    from fudws.runtime.logs import log_with_times
     from fudws.runtime.outcome import LINK_STOPPED, describe
     from fudws_core.errors import FudwsError
     from server_app.run_config import ERROR_MARK
@@ -84,6 +85,7 @@ def answer(caller: socket.socket, launcher_ended: int, scratch: Path) -> None:
 
 
 def serve(secret_file: Path, listener: socket.socket) -> None:
+    log_with_times("flwr", sys.stderr)
     secret = secret_file.read_bytes()
     # Now, while the files on disk are still the ones that were imported.
     bundle()

@@ -26,6 +26,8 @@ class Silo(Record):
     last_contact: datetime | None = None
     # Of today's app bundle. Unknown until that has been sent to the silo.
     approved: bool | None = None
+    # The app bundle that it last ran. Each release has its own.
+    bundle: str | None = None
     problem: str | None = None
 
 
@@ -41,7 +43,9 @@ def read_listing(workspace: Workspace) -> SiloList:
     history, contacts = workspace.history, read_contacts(workspace)
     fleet = served_fleet(workspace) if workspace.deployed else None
     connected = fleet.online() if fleet else None
+    keyless = [name for name, s in history.silos.items() if workspace.deployed and not s.public_key]
     states: dict[str, State] = {
+        **dict.fromkeys(keyless, "revoked"),
         **dict.fromkeys(leaving, "leaving"),
         **dict.fromkeys(history.erased_silos, "left"),
         **dict.fromkeys(history.revoked, "revoked"),
@@ -60,6 +64,7 @@ def read_listing(workspace: Workspace) -> SiloList:
                 online=None if connected is None else enrolled.public_key in connected,
                 last_contact=contact.time if contact else None,
                 approved=answer.problem != NOT_APPROVED if answer else None,
+                bundle=contact.bundle if contact and contact.problem != NOT_APPROVED else None,
                 problem=answer.problem if answer else None,
             )
         )

@@ -13,6 +13,8 @@ from fudws.runtime.coordinator.deployment import Deployment
 from fudws.runtime.coordinator.fleet import Fleet, own_fleet
 from fudws.runtime.coordinator.running import Launch, access_file, carry_out, serving, turn
 from fudws.runtime.flower.bundle import bundle_hash
+from fudws.runtime.monitoring.last_run import note_run
+from fudws.runtime.monitoring.monitor import start_monitor
 from fudws_core.errors import FudwsError, explain
 from fudws_core.files import delete, write_atomically
 from server_app.workspace import Busy, Workspace, is_held
@@ -45,6 +47,8 @@ class Service:
                 f"`fudws serve` is running on {self.workspace.folder} already. Stop that one first."
             )
         with serving(self.workspace, 2):
+            note_run(self.workspace, "serve", "contact")
+            start_monitor(Workspace(self.workspace.folder))
             while True:
                 self.run_superlink()
 
@@ -81,9 +85,11 @@ class Service:
             if self.configuration() != self.started_with:
                 log.info("Restarting the SuperLink with its new certificate or address.")
                 return False
-            self.contact_if_due(fleet)
+            is_put_right = self.contact_if_due(fleet)
             fleet.revoke_leavers()
             self.announce_requests()
+            if is_put_right:
+                self.clear_complaint()
         except GiveWay:
             pass
         except httpx.HTTPError:
@@ -94,14 +100,24 @@ class Service:
             if explain(error) != self.complaint:
                 self.complaint = explain(error)
                 log.error("Cannot ask the silos about withdrawals: %s", self.complaint)
+                note_run(self.workspace, "serve", "contact", self.complaint)
         return True
+
+    def clear_complaint(self) -> None:
+        if self.complaint:
+            self.complaint = ""
+            log.info("That is put right.")
+            note_run(self.workspace, "serve", "contact")
 
     def give_way(self) -> None:
         if is_held(self.workspace.commanding(0)):
             raise GiveWay
 
-    def contact_if_due(self, fleet: Fleet) -> None:
-        """Regularly, and at once when a silo returns or an erasure awaits confirmation."""
+    def contact_if_due(self, fleet: Fleet) -> bool:
+        """Regularly, and at once when a silo returns or an erasure awaits confirmation.
+
+        Returns whether every connected silo has just been asked.
+        """
         history = self.workspace.history
         connected = fleet.online()
         online = {(connection, history.last_erasure) for connection in connected.items()}
@@ -127,7 +143,8 @@ class Service:
             except GiveWay:
                 self.asked, self.last_contact = before
                 raise
-            self.complaint = ""
+            return True
+        return not online
 
     def announce_requests(self) -> None:
         for request in unfinished(self.workspace):

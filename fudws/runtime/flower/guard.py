@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fudws.runtime.flower.patches import replace
 from fudws.runtime.flower.superlink import SECRET_HEADER
 from fudws.runtime.flower.waiting import answer_on_arrival
+from fudws.runtime.logs import log_with_times
 from fudws.runtime.processes import module_command
 from fudws_core.files import write_atomically
 
@@ -65,6 +66,7 @@ def run_superlink(secret_file: Path, port_file: Path, arguments: list[str]) -> N
             config = uvicorn.Config(guarded(app, secret_file.read_bytes()), **options)
             uvicorn.Server(config).run([listener])
 
+    log_with_times("flwr", sys.stderr)
     launches = socket.create_server(("127.0.0.1", 0))
     start_launcher(secret_file, launches)
     answer_on_arrival()

@@ -18,6 +18,7 @@ with importing_for_forks():
     from client_app.app import app as client_app
     from fudws.runtime.flower.local_grid import RUN_ID, SERVER_ID, WorkerGrid
     from fudws.runtime.flower.tasks import act_as
+    from fudws.runtime.logs import log_with_times
     from fudws.runtime.outcome import describe
     from fudws.runtime.simulation.running import OUTCOME_FILE, SIMULATION_FILE, Simulation
     from fudws.runtime.simulation.workers import Workers
@@ -36,6 +37,7 @@ def host(simulation: Simulation) -> None:
 
 
 def main(folder: Path) -> None:
+    log_with_times("flwr", sys.stderr)
     failure = ""
     try:
         host(Simulation.model_validate_json((folder / SIMULATION_FILE).read_bytes()))

@@ -1,0 +1,1 @@
+"""What tells an operator how the coordinator is: health, metrics and the webhook."""
