@@ -13,14 +13,15 @@ import typer.core
 from fudws.api.errors import our_errors
 from fudws.cli.check import check
 from fudws.cli.compare import compare
-from fudws.cli.coordinator import add, list_silos, renew, serve
+from fudws.cli.console import console
+from fudws.cli.coordinator import add, health, list_silos, renew, revoke, serve
 from fudws.cli.demo import demo, demo_data
 from fudws.cli.evaluate import curves, evaluate
 from fudws.cli.export import export
 from fudws.cli.forget import forget, retrain
 from fudws.cli.init import init
 from fudws.cli.predict import predict
-from fudws.cli.report import check_report, report
+from fudws.cli.report import check_report, receipt, report
 from fudws.cli.silo import approve, archive, doctor, keygen, run
 from fudws.cli.status import status
 from fudws.cli.terminal import messages
@@ -51,6 +52,7 @@ for command in (
     evaluate,
     curves,
     report,
+    receipt,
     check_report,
     export,
     predict,
@@ -58,6 +60,8 @@ for command in (
     verify,
     compare,
     serve,
+    console,
+    health,
     renew,
     withdraw,
 ):
@@ -66,7 +70,7 @@ for command in (
 silo = typer.Typer(help="Enrol silos, or be one.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(silo, name="silo")
 silo.command("list")(list_silos)
-for silo_command in (add, keygen, approve, archive, doctor, run):
+for silo_command in (add, revoke, keygen, approve, archive, doctor, run):
     silo.command()(silo_command)
 
 

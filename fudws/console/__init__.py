@@ -1,0 +1,1 @@
+"""The web pages of `fudws console`. docs/console.md describes them."""
