@@ -5,7 +5,7 @@ FROM ${BASE_IMAGE}
 
 # "cpu" leaves out CUDA, which is several gigabytes. Empty is torch's default build.
 ARG TORCH_BACKEND=""
-# A silo needs none, the coordinator "reports", and the demonstration "demo".
+# A silo needs none, the coordinator "coordinator", and the demonstration "demo".
 ARG EXTRAS=""
 ENV PATH=/opt/fudws/bin:$PATH VIRTUAL_ENV=/opt/fudws UV_NO_CACHE=1 HOME=/tmp FUDWS_SILO=/silo
 # Docker would restart a silo that exits when its key is revoked.

@@ -96,7 +96,10 @@ def dispatch(
                     erasure.verdict != "exact" for erasure in workspace.history.erasures.values()
                 ):
                     # Recovery alone wipes this model's memory, so no test could vouch for a cut.
-                    asked = {"method": method, "accept_unverified": method not in REBUILDING}
+                    asked: dict[str, Any] = {
+                        "method": method,
+                        "accept_unverified": method not in REBUILDING,
+                    }
                     submit(workspace, names or [demo.LEAVER], **choices | asked)
                     operations.forget(strategy)
         case "train":

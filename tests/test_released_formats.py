@@ -7,8 +7,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from fastapi.testclient import TestClient
 from federations import FleetGrid, command, operate, report, status
 
+from fudws.console.access import Tokens
+from fudws.console.app import console_app
 from fudws_core.errors import FudwsError
 from fudws_core.policy import SiloHome
 from fudws_core.prediction import predict
@@ -48,6 +51,16 @@ def test_exports_predict_what_they_did(stored, file):
     found = predict(stored / file, [stored / "images"], trust_code=True)
     for then, now in zip(expected, found, strict=True):
         assert now.probabilities == pytest.approx(then["probabilities"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["simulated", "deployed"])
+def test_the_console_shows_requests_that_have_no_due_date(stored, name):
+    workspace, tokens = Workspace(stored / name), Tokens()
+    client = TestClient(console_app(workspace, tokens), f"http://localhost/{tokens.officer}/")
+    assert "None on record" in client.get("requests").text
+    own = [f"requests/{id}{end}" for id in workspace.history.requests for end in ("", "/receipt")]
+    for path in ("", "lineage", "silos", *own):
+        assert client.get(path).status_code == 200
 
 
 def test_a_simulation_opens_forgets_and_trains_on(stored):

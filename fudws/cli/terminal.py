@@ -18,7 +18,7 @@ def say(text: str, style: str | None = None) -> None:
 
 def show_log() -> None:
     """For the commands that run until they are stopped."""
-    for logger in ("fudws", "flwr"):
+    for logger in ("fudws", "flwr", "uvicorn"):
         log_with_times(logger, sys.stdout)
 
 

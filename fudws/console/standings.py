@@ -8,7 +8,7 @@ from fudws.report.facts import Standing
 from fudws.report.timeline import label_of
 from fudws.runtime.coordinator.listing import Silo, SiloList
 from server_app.workspace import Workspace, events
-from server_app.workspace.cases import Case, read_case
+from server_app.workspace.cases import CaseDetails, read_case
 from server_app.workspace.requests import unfinished
 
 
@@ -16,7 +16,7 @@ from server_app.workspace.requests import unfinished
 class RequestRow:
     request: events.Request
     label: str
-    case: Case
+    case: CaseDetails
     standing: Standing
     done: datetime | None
 

@@ -5,11 +5,12 @@ from pathlib import Path
 from client_app.verification import OnRecord, Subject
 from fudws.report.checking import confirm_key, read_document
 from fudws.report.facts import Standing
-from fudws.report.timeline import Timeline, label_of
+from fudws.report.timeline import Timeline, label_of, select
 from fudws.runtime.keys import read_public_key
 from fudws_core.errors import FudwsError
 from fudws_core.methods.base import ModelVersion
 from fudws_core.policy import SiloHome
+from server_app.workspace import events
 from server_app.workspace.history import WEAKEST_FIRST
 
 
@@ -32,7 +33,9 @@ def own_name(timeline: Timeline, home: SiloHome | None) -> str | None:
     silos = timeline.history.silos
     if home and home.public_key.exists():
         key = read_public_key(home.public_key)
-        return next((name for name, silo in silos.items() if silo.public_key == key), None)
+        # It may have been revoked since.
+        enrolments = select(timeline.entries, events.Enrolled)
+        return next((own.silo for _, own in enrolments if own.public_key == key), None)
     return name if home and (name := home.folder.resolve().name) in silos else None
 
 

@@ -26,5 +26,7 @@ def listen_on(address: Address) -> socket.socket:
 
 def serve_http(app: ASGIApp, listener: socket.socket) -> None:
     # An access log would hold the console's tokens.
-    config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none")
+    config = uvicorn.Config(
+        app, log_config=None, log_level="warning", access_log=False, server_header=False, ws="none"
+    )
     uvicorn.Server(config).run([listener])

@@ -14,7 +14,7 @@ from server_app.workspace import Workspace
 LONGEST_TEXT = 200
 
 
-class Case(Record):
+class CaseDetails(Record):
     asked_by: str = ""
     reference: str = ""
 
@@ -26,8 +26,8 @@ def one_line(text: str, what: str) -> str:
     return text
 
 
-def new_case(asked_by: str, reference: str) -> Case:
-    return Case(
+def new_case(asked_by: str, reference: str) -> CaseDetails:
+    return CaseDetails(
         asked_by=one_line(asked_by, "who asked"),
         reference=one_line(reference, "the case reference"),
     )
@@ -37,17 +37,17 @@ def case_file(workspace: Workspace, request: str) -> Path:
     return workspace.folder / "cases" / f"{request}.json"
 
 
-def read_case(workspace: Workspace, request: str) -> Case:
+def read_case(workspace: Workspace, request: str) -> CaseDetails:
     path = case_file(workspace, request)
     remedy = "Delete it, and enter that request's details again in the console."
-    return read_json(path, Case, remedy) if path.exists() else Case()
+    return read_json(path, CaseDetails, remedy) if path.exists() else CaseDetails()
 
 
-def write_case(workspace: Workspace, request: str, case: Case) -> None:
+def write_case(workspace: Workspace, request: str, case: CaseDetails) -> None:
     write_atomically(case_file(workspace, request), case.model_dump_json().encode())
 
 
-def fill_in_case(workspace: Workspace, request: str, given: Case) -> None:
+def fill_in_case(workspace: Workspace, request: str, given: CaseDetails) -> None:
     """A request that is made again keeps the details that it has."""
     known = read_case(workspace, request)
     if (filled := given.model_copy(update=known.model_dump(exclude_defaults=True))) != known:

@@ -12,7 +12,7 @@ from fudws_core.methods.table import REBUILDING, find_method
 from fudws_core.records import read_json
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, hold
-from server_app.workspace.cases import Case, fill_in_case
+from server_app.workspace.cases import CaseDetails, fill_in_case
 from server_app.workspace.events import Request
 from server_app.workspace.history import History
 
@@ -216,7 +216,7 @@ def deposit(workspace: Workspace, request: Request) -> None:
 def submit(
     workspace: Workspace,
     names: Sequence[str],
-    case: Case | None = None,
+    case: CaseDetails | None = None,
     due: date | None = None,
     **choices: Any,
 ) -> list[Request]:

@@ -11,12 +11,15 @@ from flwr.proto.fleet_pb2 import ActivateNodeRequest
 from flwr.proto.fleet_pb2_grpc import FleetStub
 from flwr.supercore.error import ApiErrorCode, FlowerError
 from flwr.supernode.cli.flower_supernode import flower_supernode
+from uvicorn.config import LOGGING_CONFIG
 
 TIMEOUT = 15
 KeyStatus = Literal["enrolled", "unknown", "wrong clock", "no answer"]
 
 
 def run_supernode(*arguments: str) -> None:
+    # Its web server would replace our log handler with one that gives no times.
+    LOGGING_CONFIG["loggers"].clear()
     sys.argv = ["flower-supernode", *arguments]
     flower_supernode()
 

@@ -8,7 +8,7 @@ from federations import command, report
 import fudws
 from fudws.report.signing import HTML_ENDING, sign, signing_key
 from fudws_core.errors import FudwsError
-from server_app.workspace.cases import Case, read_case
+from server_app.workspace.cases import CaseDetails, read_case
 from server_app.workspace.requests import submit
 
 pytestmark = pytest.mark.usefixtures("commands_in_this_process")
@@ -41,6 +41,8 @@ def test_those_must_be_told_whose_export_is_older_than_the_erasure_that_counts(t
     fudws.forget(trained.folder, "west", method="fudws", accept_unverified=True)
     export("after surgery")
     assert to_tell() == ["first", None]
+    receipt = fudws.write_receipt(trained.folder, "west").read_text()
+    assert "what an inexact erasure left of it (1)" in receipt and "No export on" not in receipt
     fudws.forget(trained.folder, "west", method="solo")
     export("last")
     assert to_tell() == ["first", None, "after surgery"]
@@ -64,10 +66,10 @@ def test_a_pending_request_s_receipt_confirms_no_erasure_and_cannot_be_made_to(t
 
 
 def test_a_request_that_is_made_again_keeps_its_case_and_its_due_date(trained):
-    submit(trained, ["west"], Case(reference="DP-1"), date(2031, 1, 1))
-    (again,) = submit(trained, ["west"], Case(asked_by="Legal office", reference="DP-2"))
+    submit(trained, ["west"], CaseDetails(reference="DP-1"), date(2031, 1, 1))
+    (again,) = submit(trained, ["west"], CaseDetails(asked_by="Legal office", reference="DP-2"))
     assert again.due == date(2031, 1, 1)
-    assert read_case(trained, again.id) == Case(asked_by="Legal office", reference="DP-1")
+    assert read_case(trained, again.id) == CaseDetails(asked_by="Legal office", reference="DP-1")
 
 
 def test_bad_details_change_nothing(trained):
