@@ -150,7 +150,7 @@ def test_a_refused_enrolment_changes_nothing(federation, arguments, complaint, m
 def test_no_request_comes_between_an_enrolment_s_check_and_its_record(federation, monkeypatch):
     kept_out = []
     monkeypatch.setattr(
-        "fudws.runtime.coordinator.enrolment.enrol",
+        "fudws.api.silos.enrol",
         lambda workspace, *_: kept_out.append(is_held(hold(workspace.folder / "inbox.lock", 0))),
     )
     federation.enrol("a", federation.root)
