@@ -69,9 +69,10 @@ class Workbench:
         return weights if parcel.base else unpack(blob)
 
     def seed(self, purpose: object) -> None:
-        torch.manual_seed(
-            zlib.crc32(f"{self.task.settings.seed}/{self.task.silo}/{purpose}".encode())
-        )
+        seed = zlib.crc32(f"{self.task.settings.seed}/{self.task.silo}/{purpose}".encode())
+        torch.default_generator.manual_seed(seed)
+        if self.images.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
 
     @property
     def is_on_the_current_model(self) -> bool:

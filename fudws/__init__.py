@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fudws.api.forgetting import plan as plan
     from fudws.api.images import check as check
     from fudws.api.images import predict as predict
+    from fudws.api.silos import add_classes as add_classes
     from fudws.api.silos import add_silo as add_silo
     from fudws.api.silos import revoke_silo as revoke_silo
     from fudws.api.training import prepare as prepare
@@ -37,7 +38,7 @@ _MODULES = {
     "fudws.api.events": ("Event", "Remark"),
     "fudws.api.forgetting": ("forget", "plan"),
     "fudws.api.images": ("check", "predict"),
-    "fudws.api.silos": ("add_silo", "revoke_silo"),
+    "fudws.api.silos": ("add_classes", "add_silo", "revoke_silo"),
     "fudws.api.training": ("prepare", "train"),
     "fudws.api.withdrawing": ("withdraw_images",),
     "fudws.api.workspaces": ("export", "init", "status", "write_receipt", "write_report"),

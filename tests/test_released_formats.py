@@ -63,6 +63,15 @@ def test_the_console_shows_requests_that_have_no_due_date(stored, name):
         assert client.get(path).status_code == 200
 
 
+def test_a_simulation_gains_a_class(stored):
+    workspace = Workspace(stored / "simulated")
+    before = status(workspace)["classes"]
+    command("train", workspace.folder, "--rounds", 0)  # an erasure is pending
+    command("add-class", workspace.folder, "ring")
+    command("train", workspace.folder, "--rounds", 1)
+    assert status(workspace)["classes"] == [*before, "ring"]
+
+
 def test_a_simulation_opens_forgets_and_trains_on(stored):
     assert_status_is_as_it_was(stored, "simulated")
     workspace = Workspace(stored / "simulated")

@@ -1,5 +1,6 @@
-"""`fudws.add_silo` and `fudws.revoke_silo`."""
+"""`fudws.add_silo`, `revoke_silo` and `add_classes`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,3 +76,17 @@ def revoke_silo(workspace: str | Path, name: str) -> None:
     Deployment.of(opened)
     with opened.commanding(), opened.writing():
         revoke(opened, name)
+
+
+@our_errors()
+def add_classes(workspace: str | Path, names: str | Sequence[str]) -> list[str]:
+    """Give the model further classes, which the next `train` teaches it. Returns them all."""
+    from server_app.workspace.new_classes import widen_models  # torch is slow to import
+
+    opened = Workspace(workspace)
+    with opened.commanding(), opened.writing(), inbox_lock(opened):
+        take_in(opened)
+        widen_models(
+            opened, [name.strip() for name in ([names] if isinstance(names, str) else names)]
+        )
+    return opened.blueprint.classes

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import fudws
 from fudws.cli.arguments import WorkspaceFolder
@@ -156,3 +156,11 @@ def show_sites(workspace: "Workspace") -> None:
     else:
         show_table("Images", ["Silo", *names], ([silo, *own] for silo, own in by_silo.items()))
     say("`fudws check` on a site's folder says how it was read.")
+
+
+def add_class(
+    folder: WorkspaceFolder, names: Annotated[list[str], Argument(metavar="NAME...")]
+) -> None:
+    """Give the model another class, such as one that a new silo brings. It keeps what it knows."""
+    say(f"The classes are now {', '.join(fudws.add_classes(folder, names))}.")
+    say("Add the silo that has such images with `fudws silo add`, then run `fudws train`.")

@@ -19,7 +19,7 @@ from fudws.cli.demo import demo, demo_data
 from fudws.cli.evaluate import curves, evaluate
 from fudws.cli.export import export
 from fudws.cli.forget import forget, retrain
-from fudws.cli.init import init
+from fudws.cli.init import add_class, init
 from fudws.cli.predict import predict
 from fudws.cli.report import check_report, receipt, report
 from fudws.cli.silo import approve, archive, doctor, keygen, run
@@ -44,6 +44,7 @@ for command in (
     demo,
     demo_data,
     init,
+    add_class,
     train,
     forget,
     prepare,

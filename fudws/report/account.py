@@ -71,8 +71,10 @@ def models_touched(timeline: Timeline, request: events.Request) -> list[StoredMo
         )
         for entry, step in select(timeline.entries, events.Round)
         if timeline.touched(request, model := timeline.history.models[entry.number])
-        # A model that lost a class has had two.
-        for digest in dict.fromkeys([step.hash, model.hash])
+        # A model that lost or gained a class has had several.
+        for digest in dict.fromkeys(
+            [step.hash, *timeline.former_hashes[entry.number].values(), model.hash]
+        )
     ]
 
 
@@ -110,7 +112,7 @@ def outside_copies(timeline: Timeline, requests: Sequence[events.Request]) -> It
         erased = {label_of(r) for r in inside if (timeline.erasure_of(r) or sent_at) < sent_at}
         return {
             "time": timeline.time(sent_at),
-            "model": model.hash,
+            "model": timeline.hash_at(model_number, sent_at),
             "holds": sorted(set(map(label_of, inside)) - erased),
             "holds_after_erasure": sorted(erased),
         }

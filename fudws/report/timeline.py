@@ -1,5 +1,6 @@
 """The ledger with its dates, and where each request stands in it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
@@ -28,8 +29,13 @@ class Timeline:
         # Erasure -> the silos that remained then.
         self.remaining_at: dict[int, list[str]] = {}
         self.classes_removed: dict[int, int] = {}
+        # Model -> each entry that gave it another class, with the hash that it had until then.
+        self.former_hashes: dict[int, dict[int, str]] = defaultdict(dict)
         for entry in entries:
             classes = len(self.history.classes)
+            if isinstance(entry.event, events.ClassesAdded):
+                for model in entry.event.models:
+                    self.former_hashes[model][entry.number] = self.history.models[model].hash
             self.history.apply(entry)
             if isinstance(entry.event, events.Erased):
                 self.remaining_at[entry.number] = self.history.remaining
@@ -37,6 +43,10 @@ class Timeline:
 
     def time(self, number: int) -> datetime:
         return self.entries[number].time
+
+    def hash_at(self, model: int, entry: int) -> str:
+        then = (digest for until, digest in self.former_hashes[model].items() if entry < until)
+        return next(then, self.history.models[model].hash)
 
     @cached_property
     def model_states(self) -> dict[str, ModelState]:

@@ -1,7 +1,8 @@
 """Logistic regression on all silos' features, though no feature leaves its silo.
 
 It is ADMM in Douglas and Rachford's form. Each silo fits a head that stays near the agreed one, and
-the mean of their proposals is the next agreed head. It converges to the fit on the pooled features.
+the mean of their proposals is the next agreed head. It converges to the fit on the pooled features,
+with each silo weighed as in that mean.
 """
 
 import torch
@@ -17,6 +18,7 @@ BIAS_FEATURE = 5.0
 # A bound on the softmax's curvature, which makes every step safe.
 CURVATURE = 0.4
 SOLVER_STEPS, SOLVER_MOMENTUM = 20, 0.8
+ROWS_AT_ONCE = 4096
 # Calibration multiplies the logits by one of these.
 SHARPNESSES = [round(2 ** (step / 4), 3) for step in range(-8, 7)]
 
@@ -60,13 +62,17 @@ def fit_near(
     """Minimise the log loss plus the pull toward `anchor`, by whitened Nesterov steps."""
     decay = F.pad(torch.full((len(anchor) - 1, 1), WEIGHT_DECAY), (0, 0, 0, 1))
     weighted = (inputs * shares[:, None]).T
-    curvature = (CURVATURE * weighted @ inputs).double() + (decay + PULL)[:, 0].diag()
-    whitening = torch.cholesky_inverse(torch.linalg.cholesky(curvature)).float()
+    # In float32, the steps diverge at a silo whose features lie far from the others'.
+    curvature = (decay + PULL)[:, 0].diag().double()
+    for rows, own in zip(inputs.split(ROWS_AT_ONCE), shares.split(ROWS_AT_ONCE), strict=True):
+        scaled = rows.double() * own.sqrt()[:, None]
+        curvature.addmm_(scaled.T, scaled, alpha=CURVATURE)
+    whitening = torch.cholesky_inverse(torch.linalg.cholesky(curvature))
     targets, fit, ahead = F.one_hot(labels, anchor.shape[1]), start, start
     for step in range(SOLVER_STEPS):
         errors = (inputs @ ahead).softmax(1) - targets
         gradient = weighted @ errors + decay * ahead + PULL * (ahead - anchor)
-        earlier, fit = fit, ahead - whitening @ gradient
+        earlier, fit = fit, ahead - (whitening @ gradient.double()).float()
         ahead = fit + min(SOLVER_MOMENTUM, step / (step + 3)) * (fit - earlier)
     return fit
 

@@ -12,6 +12,10 @@ from server_app.workspace import Workspace, events
 def check_new_classes(known: Sequence[str], names: Sequence[str]) -> None:
     if not names or not all(name.isprintable() and class_key(name) for name in names):
         raise FudwsError(f"{list(names)} cannot name classes. Give each name in printable letters.")
+    if listed := [name for name in names if "," in name]:
+        raise FudwsError(
+            f"'{listed[0]}' has a comma. Give several classes with spaces between them."
+        )
     spellings = {class_key(name): name for name in known}
     for name in names:
         if (key := class_key(name)) in spellings:
@@ -21,7 +25,7 @@ def check_new_classes(known: Sequence[str], names: Sequence[str]) -> None:
         spellings[key] = name
 
 
-def add_classes(workspace: Workspace, names: Sequence[str]) -> None:
+def widen_models(workspace: Workspace, names: Sequence[str]) -> None:
     """For the writer only. The origin gains them too, as later retraining starts from it."""
     history, blueprint = workspace.history, workspace.blueprint
     check_new_classes(blueprint.classes, names)

@@ -190,7 +190,7 @@ def test_one_patient_is_erased_exactly_and_the_coordinator_learns_only_a_count(t
 
 
 def test_a_held_out_patient_who_calibrated_the_model_is_erased_too(tmp_path):
-    workspace = with_clinic(tmp_path)
+    workspace = with_clinic(tmp_path, fit_head=False)
     scan = scan_silo(home := workspace.simulated_home("clinic"), workspace.blueprint)
     first, *_, last = np.array(scan.table.files)[scan.split(0).held_out]
     assert fudws.withdraw_images(home.folder, files=first).in_the_model == 0
@@ -269,7 +269,7 @@ def test_a_recovery_that_does_harm_is_discarded(tmp_path, monkeypatch):
     monkeypatch.setattr("fudws_core.methods.solo.FITS_TRAINING", 2)
     monkeypatch.setattr("fudws_core.methods.solo.short_round", ruin)
     after = operate(workspace, "forget", names="west")
-    first, second = (step for step in steps(after, events.Round) if step.head_exchanges)
+    _, first, second = (step for step in steps(after, events.Round) if step.head_exchanges)
     assert after.history.current.hash == first.hash != second.hash
 
 

@@ -41,6 +41,11 @@ def test_two_leavers_at_once_use_neither_standby(trained):
     assert (history.forgotten["west"].method, history.current.silos) == ("solo", {"north"})
 
 
+def ordinary_rounds(grid):
+    work = ((task, task.jobs[0]) for task in grid.tasks if task.jobs)
+    return [task for task, job in work if (job.action, job.subject) == ("train", "model")]
+
+
 def test_a_lagging_standby_catches_up_first_and_an_explicit_method_wins(trained, tmp_path):
     workspace = operate(operate(trained, "prepare", names="west"), "train", rounds=2)
     assert read_status(workspace).standbys[0].rounds_behind == 2
@@ -50,7 +55,7 @@ def test_a_lagging_standby_catches_up_first_and_an_explicit_method_wins(trained,
     assert retrained.history.forgotten["west"].method == "retrain"
     grid = LocalGrid()
     promoted = operate(workspace, "forget", grid, names="west")
-    assert {job.number for t in grid.tasks for job in t.jobs if job.action == "train"} == {4, 5}
+    assert {task.jobs[0].number for task in ordinary_rounds(grid)} == {4, 5}
     assert promoted.history.current.hash == retrained.history.current.hash
 
 
@@ -61,8 +66,7 @@ def test_standbys_kept_during_training_share_its_messages_and_change_nothing(tra
     assert kept.current.hash == prepared.current.hash
     for name, standby in prepared.standbys.items():
         assert kept.standbys[name].hash == standby.hash
-    training = [task for task in grid.tasks if task.jobs and task.jobs[0].action == "train"]
-    assert [len(task.jobs) for task in training] == [3] * 9
+    assert [len(task.jobs) for task in ordinary_rounds(grid)] == [3] * 9
 
 
 def test_preparing_gives_way_to_a_request(trained):

@@ -1,12 +1,13 @@
 """The Strategy is one by Flower's own rules."""
 
-from federations import LocalGrid, make_workspace
+from federations import LocalGrid, make_workspace, operate
 from flwr.app import ArrayRecord
 
 from server_app.strategy import UnlearningStrategy, as_array
 
 
-def test_flower_s_own_loop_trains_the_model_that_fudws_trains(trained, tmp_path):
+def test_flower_s_own_loop_trains_the_model_that_fudws_trains(tmp_path):
+    trained = operate(make_workspace(tmp_path, fit_head=False), "train")
     workspace, grid = make_workspace(tmp_path / "new"), LocalGrid()
     origin = ArrayRecord({"model": as_array(workspace.load(workspace.history.origin))})
     result = UnlearningStrategy(grid, workspace).start(grid, origin, num_rounds=3)

@@ -80,7 +80,7 @@ def test_recovery_without_the_cut_fails_and_is_never_committed(trained, monkeypa
     workspace = operate(trained, "forget", **SURGERY)
     erasure, reason = ending(workspace)
     assert (erasure.method, erasure.verdict) == ("solo", "exact")
-    assert "still stand out" in reason and not erasure.looks[0].fell
+    assert "still stand out" in reason and not erasure.looks[0].passed
     facts = report(workspace)["erasures"][0]
     assert (facts["fell_back_from"], facts["work"]["methods_tried"]) == ("fudws", ["fudws", "solo"])
 

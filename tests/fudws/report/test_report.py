@@ -62,7 +62,7 @@ def test_a_request_is_not_forgotten_in_the_inbox_or_in_the_ledger(trained):
         facts, page = written(trained)
         (request,) = facts["requests"]
         assert (request["standing"], bool(request["recorded"])) == ("pending", in_ledger)
-        assert [m["state"] for m in request["models_touched"]] == ["superseded", "held", "held"]
+        assert [m["state"] for m in request["models_touched"]] == ["superseded"] + ["held"] * 3
         assert "west: NOT FORGOTTEN" in page.text
         with trained.writing():
             take_in(trained)
@@ -176,9 +176,9 @@ def test_standbys_show_what_they_cost_up_front(trained):
     assert work["cost"]["rounds"] == 0 and not facts["since_last_erasure"]["standbys"]
     assert [standby["name"] for standby in work["standbys"] if standby["promoted"]] == ["west"]
     for standby in work["standbys"]:
-        assert standby["cost"]["rounds"] == 3 and standby["cost"]["silo_seconds"] > 0
+        assert standby["cost"]["rounds"] == 4 and standby["cost"]["silo_seconds"] > 0
         assert standby["storage_bytes"] == len(workspace.load(workspace.history.current))
-    assert "west (took over)" in page.text and "All, up front 9" in page.text
+    assert "west (took over)" in page.text and "All, up front 12" in page.text
 
 
 def test_vanished_images_show_until_a_retraining(tmp_path):
@@ -188,7 +188,7 @@ def test_vanished_images_show_until_a_retraining(tmp_path):
     assert "removed from silo west remain in the model" in written(workspace)[1].text
     facts, page = written(forget(workspace, method="retrain"))
     assert "Images that sites have removed: Forgotten exactly" in page.text
-    assert not facts["vanished_images"] and len(facts["requests"][0]["models_touched"]) == 2
+    assert not facts["vanished_images"] and len(facts["requests"][0]["models_touched"]) == 4
 
 
 def test_names_stay_text_and_the_page_loads_nothing(tmp_path):

@@ -46,6 +46,8 @@ class Watched(Workspace):
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     quick = {"recovery_rounds": 1, "recovery_epochs": 0.4, "half_traffic": False}
+    # Plain FedAvg, on which the papers define their methods.
+    quick |= {"site_weights": "images", "fit_head": False}
     folder = tmp_path_factory.mktemp("history")
     return operate(make_workspace(folder, keep_history=True, norm="batch", **quick), "train")
 

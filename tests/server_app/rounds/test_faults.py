@@ -116,7 +116,7 @@ SCENARIOS = {
     "solo": ({}, 11),
     "surgery": ({"method": "fudws", "accept_unverified": True}, 9),
     "paper": ({"method": "fudws-paper", "accept_unverified": True}, 4),
-    "retrain": ({"method": "retrain"}, 5),
+    "retrain": ({"method": "retrain"}, 11),
     "standby": ({}, 1),
 }
 
@@ -150,7 +150,7 @@ def test_an_erasure_survives_a_crash_or_a_full_disk_anywhere(trained, monkeypatc
             assert between.model == expected.model
         after = operate(workspace, "train", rounds=0, recovery_epochs=0.75)
         assert read_status(after) == expected
-        assert len(global_models(after.folder)) == 2
+        assert len({file.read_bytes() for file in global_models(after.folder)}) == 2
 
 
 def test_training_resumes_to_the_same_model(trained, tmp_path, monkeypatch):

@@ -264,7 +264,10 @@ def test_a_class_that_only_the_leaver_had_leaves_with_it(with_a_rare_class, tmp_
         ["--data", tmp_path / "data/west.npz"],
     ):
         result = json.loads(command(*verify, *source, *on_record, code=4))
-        assert "100 images are of a class that has left the model." in result["assumptions"]
+        assert (
+            "100 images are of a class that has left the model, or came later."
+            in result["assumptions"]
+        )
     command("train", workspace.folder, "--rounds", 1)
     command("forget", workspace.folder, "south", "--method", "retrain", "--yes")
     assert status(workspace)["contributors"] == ["north"]

@@ -122,7 +122,7 @@ class NoLocks:
 
 
 @pytest.mark.parametrize(
-    ("route", "seeds", "reach"), [("standby", 30, 30), ("retrain", 3, 90), ("solo", 3, 250)]
+    ("route", "seeds", "reach"), [("standby", 30, 30), ("retrain", 3, 250), ("solo", 3, 250)]
 )
 def test_a_forget_that_is_killed_again_and_again_leaves_nothing(
     trained, monkeypatch, route, seeds, reach
@@ -136,6 +136,7 @@ def test_a_forget_that_is_killed_again_and_again_leaves_nothing(
         workspace = Workspace(shutil.copytree(start.folder, start.folder.with_name(str(seed))))
         dice = random.Random(seed)
         while not Workspace(workspace.folder).history.erasures:
+            assert kills < 500, "No run gets past some step. Raise `reach`."
             kills += killed_at(
                 dice.randrange(reach), monkeypatch, "forget", workspace.folder, *forget
             )
