@@ -16,6 +16,7 @@ from fudws_core.patches import apply_patch
 from fudws_core.policy import SiloHome
 from fudws_core.protocol import Blueprint, Instruction, Job
 from fudws_core.training.batches import Subset
+from fudws_core.training.memory_format import place
 from fudws_core.training.recipe import Recipe
 from fudws_core.weights import Weights, pack, unpack
 
@@ -23,8 +24,8 @@ from fudws_core.weights import Weights, pack, unpack
 @lru_cache(maxsize=1)
 def shared_model(blueprint_json: str, device: torch.device) -> nn.Module:
     """Every job overwrites all its weights, so nothing passes from one to the next."""
-    model = build_model(Blueprint.model_validate_json(blueprint_json))
-    return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    blueprint = Blueprint.model_validate_json(blueprint_json)
+    return place(build_model(blueprint), device, blueprint.image_size)
 
 
 @dataclass
