@@ -19,7 +19,7 @@ while flare.is_running():
     network.load_state_dict(received.params)
     accuracy = task.accuracy(recipe.model, test)
     with file.with_name(f"{site}.jsonl").open("a") as notes:
-        print(json.dumps([came, accuracy]), file=notes)
+        notes.write(json.dumps([came, accuracy]) + "\n")
     if received.current_round < config["rounds"]:
         task.train(recipe, training, received.current_round + 1)
     reply = flare.FLModel(
