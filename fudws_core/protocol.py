@@ -54,7 +54,7 @@ class Job(Record):
     action: Literal["train", "evaluate"]
     # The global model, the silo's solo model, or the head of the model that is sent as "body".
     subject: Literal["model", "solo", "head"] = "model"
-    # The name of the last layer, in an ordinary round or in work on a head.
+    # The name of the last layer. Solo models and their recovery do not single it out.
     head: str = ""
     # Role -> name of an array in the message. The job works on "model".
     models: dict[str, str] = {}

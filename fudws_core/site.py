@@ -97,5 +97,6 @@ class Site:
 
     def fine_tune(self, images: Subset, trainable: ChannelMask | None = None) -> None:
         """One round of a recovery: the schedule again, shortened to `recovery-rounds`."""
+        self.suit_recipe()
         rate = self.recipe.rate(int(self.options["recovery"]), self.settings.recovery_rounds)
         train(self.recipe, images, rate, trainable=trainable)

@@ -24,15 +24,16 @@ def accuracy_table(cases: dict[str, list[Served]]) -> str:
             in_percent([getattr(run, key) for run in runs])
             for key in ("ours", "ours_before_head", "reference")
         )
-        gaps = [own - other for own, other in zip(ours, pooled, strict=True)]
+        gap = mean(ours) - mean(pooled)
+        worst = 100 * mean(min(run.ours[s] - run.reference[s] for s in run.ours) for run in runs)
         rows.append(
             [
                 name,
                 str(len(runs)),
                 *(", ".join(f"{site:.0f}" for site in sites) for sites in (ours, pooled)),
                 f"{mean(before):.1f} / {mean(ours):.1f} / {mean(pooled):.1f}",
-                marked(f"{mean(gaps):+.1f}", mean(gaps) < -MEAN_GAP),
-                marked(f"{min(gaps):+.1f}", min(gaps) < -WORST_GAP),
+                marked(f"{gap:+.1f}", gap < -MEAN_GAP),
+                marked(f"{worst:+.1f}", worst < -WORST_GAP),
             ]
         )
     headings = ["Ours by site", "Pooled by site", "Mean: before the head / ours / pooled"]

@@ -183,8 +183,6 @@ def finish(
 
 def catch_up(federation: Federation, model: ModelVersion) -> ModelVersion:
     """Train `model` until it has had as many rounds as the current one."""
-    if model.rounds >= federation.current.rounds:
-        return model
     while model.rounds < federation.current.rounds:
         model = federation.train(model)
     return finish(federation, model)

@@ -5,7 +5,7 @@ Each silo keeps its own history, beside its models, and so deletes it with them.
 
 import math
 
-from fudws_core.methods.base import Federation, Method, Outcome
+from fudws_core.methods.base import Federation, Method, Outcome, finish
 from fudws_core.methods.local import learned
 from fudws_core.models.norm import estimate_statistics
 from fudws_core.settings import MethodSettings, setting
@@ -45,7 +45,7 @@ def server(federation: Federation) -> Outcome:
         model = federation.round(model, {"replay": number})
     if federation.blueprint.norm == "batch":
         model = federation.round(model)
-    return Outcome(model)
+    return Outcome(finish(federation, model))
 
 
 def silo(site: Site) -> None:

@@ -92,11 +92,12 @@ class Attempt:
         combine: Combine | None = None,
         weighting: Weighting | None = None,
     ) -> ModelVersion:
+        job = self._next_job(model, options or {}, weighting or self.settings.site_weights)
         assignment = Assignment(
             self.track,
             model,
             silos or self.remaining,
-            self._next_job(model, options or {}, weighting or self.settings.site_weights),
+            job.model_copy(update={"head": self.workspace.head}),
             send={role: other for role, other in (send or {}).items() if other},
             combine=combine,
             needs_every_domain=self._needs_every_domain,

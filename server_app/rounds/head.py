@@ -15,8 +15,14 @@ from fudws_core.tasks.consensus import SHARPNESSES, as_layer, blank_head
 from fudws_core.weights import Weights, pack, unpack
 from server_app.rounds.aggregation import checked
 from server_app.rounds.assignments import Assignment, evaluation, lineage_for
-from server_app.strategy import UnlearningStrategy, as_array
-from server_app.workspace import events
+from server_app.strategy import UnlearningStrategy, as_array, log
+from server_app.workspace import Workspace, events
+from server_app.workspace.classes import classes_held_by
+
+CLASS_UNSEEN = (
+    "The last layer stays as the rounds left it, because a new one could lose a class without {}. "
+    "`fudws train` fits it once every class has images at a silo that answers."
+)
 
 
 def layer_of(strategy: UnlearningStrategy, weights: Weights) -> Weights:
@@ -61,10 +67,17 @@ def agree_on_head(
 
     sharpness, fitted = best_sharpness(steps[-1]), zip(old.items(), as_layer(head), strict=True)
     layer = {name: (new * sharpness).reshape(was.shape) for (name, was), new in fitted}
+    work = added_up(steps)
+    # An erasure's own rebuild has no trained layer to fall back on.
+    is_trained = method == events.HEAD or is_ordinary(workspace, body)
+    if is_trained and (away := holders_of_unseen_classes(workspace, body, work)):
+        log.info("%s", text := CLASS_UNSEEN.format(", ".join(away)))
+        workspace.record(events.Note(track=events.MAIN, text=text))
+        layer = old
     digest = workspace.store(pack(weights | checked(layer, like=old)))
     strategy.parcels.remember(digest, body, replacing(layer))
     made = events.Round(
-        **dict(added_up(steps)),
+        **dict(work),
         hash=digest,
         lineage=lineage,
         method=method,
@@ -72,6 +85,21 @@ def agree_on_head(
         also_shaped_by=sorted(set(also_shaped_by) - body.silos),
     )
     return strategy.commit([made])[0]
+
+
+def is_ordinary(workspace: Workspace, model: ModelVersion) -> bool:
+    made = workspace.ledger.entries[model.number].event
+    return isinstance(made, events.Round) and made.method is None
+
+
+def holders_of_unseen_classes(
+    workspace: Workspace, body: ModelVersion, work: events.Step
+) -> list[str]:
+    """A head is fitted from nothing, so it never gives a class that it was not shown."""
+    leavers = {silo for request in workspace.history.requests.values() for silo in request.silos}
+    present = work.silos.keys() - work.missing.keys()
+    seen, away = classes_held_by(workspace, present), sorted(body.silos - leavers - present)
+    return [silo for silo in away if not classes_held_by(workspace, [silo]) <= seen]
 
 
 def best_sharpness(step: events.Step) -> float:

@@ -75,8 +75,7 @@ class Workspace:
         self.newer_solo_models: dict[str, SoloModel | None] = {}
         # Both are written after the ledger, so they are read before it.
         head = self.read_head()
-        stored = self.names_file.exists()
-        self.class_names = read_json(self.names_file, dict[str, str], RESTORE) if stored else {}
+        self.class_names = self.read_class_names()
         self.refresh()
         if not self.ledger.entries:
             raise self.ledger.damaged("is empty")
@@ -86,10 +85,16 @@ class Workspace:
     def read_head(self) -> str:
         return self.head_file.read_text(errors="replace").strip() if self.head_file.exists() else ""
 
+    def read_class_names(self) -> dict[str, str]:
+        stored = self.names_file.exists()
+        return read_json(self.names_file, dict[str, str], RESTORE) if stored else {}
+
     def refresh(self) -> list[Entry]:
         entries = self.ledger.read_new()
         for entry in entries:
             self.history.apply(entry)
+            if isinstance(entry.event, events.ClassesAdded):
+                self.class_names |= self.read_class_names()
         return entries
 
     def record(self, event: events.Event) -> int:

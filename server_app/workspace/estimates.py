@@ -18,6 +18,7 @@ from fudws_core.methods.schedule import (
 )
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
+from server_app.workspace.history import History
 from server_app.workspace.solo_models import rounds_lacking
 
 START_SECONDS, EXCHANGE_SECONDS = 2.0, 0.2
@@ -27,6 +28,7 @@ FORWARD_PASS = 0.5
 PATCH = 1 / 8
 USUAL_FEATURES = 512
 TIMED_ROUNDS = 9
+NO_COST = events.Cost(rounds=0, silo_seconds=0, traffic_bytes=0, wait_seconds=0)
 
 
 @dataclass(frozen=True)
@@ -82,15 +84,19 @@ def estimate(workspace: Workspace, silos: Sequence[str], work: Workload) -> even
     )
 
 
+def fits_head(history: History, settings: Settings) -> bool:
+    """A ledger of format 1 does not say whether the network has one. Nearly all do."""
+    return settings.fit_head and history.created.head != ""
+
+
 def cost_of_rounds(
     workspace: Workspace, settings: Settings, silos: Sequence[str], rounds: int
 ) -> events.Cost:
-    if not rounds:
-        return events.Cost(rounds=0, silo_seconds=0, traffic_bytes=0, wait_seconds=0)
+    """With the head that ends them."""
     if workspace.history.has_frozen_backbone:
         return estimate(workspace, silos, Workload(1, 0, 0, FROZEN_HEAD_EXCHANGES))
     models = rounds if settings.half_traffic else 2 * rounds
-    if not settings.fit_head or workspace.history.created.head == "":
+    if not fits_head(workspace.history, settings):
         return estimate(workspace, silos, Workload(rounds, rounds, models))
     training = rounds + FORWARD_PASS / settings.local_epochs
     return estimate(workspace, silos, Workload(rounds + 1, training, models + 1, HEAD_EXCHANGES))

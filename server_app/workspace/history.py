@@ -240,6 +240,9 @@ class History:
         """Training goes on from before an agreed head, so a pause in it changes nothing."""
         return self.models[self.bodies[model.number]] if model.number in self.bodies else model
 
+    def predates_a_class(self, model: ModelVersion) -> bool:
+        return model.number < max(self.additions, default=0)
+
     def _without_heads(self, track: str) -> list[ModelVersion]:
         """Only a track's last model can be one."""
         models = self.tracks.get(track, [])

@@ -13,7 +13,13 @@ from fudws_core.records import Record
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
 from server_app.workspace.classes import classes_to_keep
-from server_app.workspace.estimates import cost_of_merge, cost_of_rounds, cost_of_surgery
+from server_app.workspace.estimates import (
+    NO_COST,
+    cost_of_merge,
+    cost_of_rounds,
+    cost_of_surgery,
+    fits_head,
+)
 from server_app.workspace.history import History
 from server_app.workspace.solo_models import rounds_lacking
 
@@ -183,14 +189,19 @@ def make_plan(workspace: Workspace, settings: Settings, requests: Sequence[event
             "unverified",
             f"'{method}' is not tested, so its verdict will be `unverified`.",
         )
-    if verdict == "exact" and method in (UNTOUCHED, "standby", "retrain"):
+    ready = method in (UNTOUCHED, "standby") and start.rounds == current.rounds
+    # A head can take in a new silo or class without a round, and the standby's must do so too.
+    if method == "standby" and fits_head(history, settings):
+        ready &= start.silos.issuperset(staying) and not history.predates_a_class(start)
+    if ready:
+        cost = NO_COST
+    elif verdict == "exact" and method in ("standby", "retrain"):
         cost = cost_of_rounds(workspace, settings, staying, current.rounds - start.rounds)
     if history.standby_without(leavers) and not standby:
         explanation = f"The standby holds images that have been removed since. {explanation}"
     cautions = [] if method == UNTOUCHED else list(cautions_of_adoption(history, leavers, staying))
     explanation = " ".join(filter(None, [of_surgery, explanation, *cautions]))
 
-    ready = method in (UNTOUCHED, "standby") and start.rounds == current.rounds
     kept = kept_classes(workspace, requests)
     return Plan(
         requests=list(requests),

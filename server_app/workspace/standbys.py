@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fudws_core.errors import FudwsError
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace
-from server_app.workspace.estimates import cost_of_rounds
+from server_app.workspace.estimates import NO_COST, cost_of_rounds
 from server_app.workspace.events import Cost
 from server_app.workspace.history import History
 
@@ -38,4 +38,5 @@ def standby_cost(workspace: Workspace, settings: Settings, name: str) -> Cost:
     """Of what is left to do."""
     history = workspace.history
     behind = history.current.rounds - history.standby_start(name).rounds
-    return cost_of_rounds(workspace, settings, history.standby_silos(name), behind)
+    silos = history.standby_silos(name)
+    return cost_of_rounds(workspace, settings, silos, behind) if behind else NO_COST

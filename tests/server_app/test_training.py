@@ -65,21 +65,36 @@ def test_training_goes_on_from_before_the_head_which_is_fitted_only_once(trained
     assert len(list(staged.models.iterdir())) == 4
 
 
-def test_no_head_is_fitted_while_the_only_silo_with_some_class_is_away(tmp_path):
+def test_the_head_stays_while_the_only_silo_with_some_class_does_not_answer(tmp_path):
     data = write_data(tmp_path / "data")
     write_ring_site(data / "west.npz")
     federation = Deployment(tmp_path, WITH_RING, {**TINY, "connect_wait": 0})
     for silo in DOMAINS:
         federation.enrol(silo, data / f"{silo}.npz")
 
-    def train(online):
-        workspace = operate(federation.workspace, "train", FleetGrid(federation, online), rounds=1)
-        return workspace.ledger.entries[workspace.history.current.number].event
+    def changes_the_head(online, **rounds):
+        history = operate(
+            federation.workspace, "train", FleetGrid(federation, online), **rounds
+        ).history
+        return history.current.hash != history.body_of(history.current).hash
 
-    assert train(["north", "west"]).head_exchanges
-    assert not train(["north", "south"]).head_exchanges
+    assert changes_the_head(["north", "west"], rounds=2)
+    (data / "west.npz").rename(data / "unmounted.npz")
+    assert not changes_the_head(DOMAINS, rounds=1)
     notes = [e.event for e in federation.workspace.ledger.entries if e.event.kind == "note"]
-    assert "a class would be lost without west" in notes[-1].text
+    assert "could lose a class without west" in notes[-1].text
+    (data / "unmounted.npz").rename(data / "west.npz")
+    assert changes_the_head(DOMAINS)
+
+
+def test_a_standby_learns_of_a_silo_and_a_class_that_came_after_it(trained, tmp_path):
+    command("prepare", trained.folder, "west")
+    command("add-class", trained.folder, "ring")
+    trained.refresh()
+    assert trained.blueprint.classes == WITH_RING
+    command("silo", "add", trained.folder, "east", "--data", write_ring_site(tmp_path / "e.npz"))
+    after = fudws.forget(trained.folder, "west")
+    assert (after.forgotten[0].method, after.accuracy["east"].accuracy) == ("standby", 1)
 
 
 def test_a_class_joins_with_a_new_silo_and_leaves_with_it(trained, tmp_path):
@@ -110,10 +125,8 @@ def test_a_class_joins_with_a_new_silo_and_leaves_with_it(trained, tmp_path):
     assert Workspace(trained.folder).history.classes == ["0", "1", "2", "4"]
 
 
-@pytest.mark.parametrize("method", ["fudws", "standby", "solo"])
-def test_every_route_works_straight_after_a_class_is_added(trained, method):
-    if method == "standby":
-        command("prepare", trained.folder, "west")
+@pytest.mark.parametrize("method", ["fudws", "solo"])
+def test_erasure_works_straight_after_a_class_is_added(trained, method):
     fudws.add_classes(trained.folder, ["ring", "cross"])
     after = fudws.forget(trained.folder, "west", method=method, accept_unverified=True)
     assert (after.forgotten[0].method, after.classes) == (method, [*WITH_RING, "cross"])

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from fudws_core.methods.base import Federation, Method, Outcome, Update
+from fudws_core.methods.base import Federation, Method, Outcome, Update, finish
 from fudws_core.methods.local import flatten, mean_of, steps, unflatten
 from fudws_core.settings import MethodSettings, setting
 from fudws_core.site import Site
@@ -59,7 +59,7 @@ def server(federation: Federation) -> Outcome:
         model = federation.round(model, silos=everyone, combine=unlearn)
     for number in range(1, rounds + 1):
         model = federation.round(model, {"recovery": number}, combine=recover)
-    return Outcome(model)
+    return Outcome(finish(federation, model))
 
 
 def silo(site: Site) -> None:

@@ -23,8 +23,10 @@ from fudws_core.methods.base import ModelVersion
 from fudws_core.methods.table import METHODS, find_method
 from fudws_core.settings import Settings
 from server_app import operations
+from server_app.rounds.finishing import head_is_due
 from server_app.workspace.create import new_workspace
 from server_app.workspace.enrolment import enrol_simulated
+from server_app.workspace.events import MAIN
 from server_app.workspace.requests import submit, unfinished
 
 STEPS = "fudws.compare.silo_steps.measuring"
@@ -122,7 +124,8 @@ class MethodRun:
         return copy
 
     def _train(self, copy: WorkspaceCopy) -> None:
-        if copy.history.current.rounds < self.settings.rounds:
+        is_short = copy.history.current.rounds < self.settings.rounds
+        if is_short or head_is_due(copy.strategy, MAIN, copy.history.remaining):
             self.bench.warm_up(copy)
             operations.train(copy.strategy, None)
 
