@@ -10,7 +10,7 @@ from fudws_core.errors import FudwsError
 from server_app.run_config import join_names
 from server_app.workspace import Workspace
 from server_app.workspace.performance import read_performance
-from server_app.workspace.standbys import standby_cost, standby_names
+from server_app.workspace.standbys import standby_bytes, standby_cost, standby_names
 from server_app.workspace.status import Status, read_status
 
 
@@ -54,11 +54,12 @@ def prepare(
     with opened.commanding():
         if chosen := standby_names(opened.history, names, solo_only):
             costs = [standby_cost(opened, opened.read_settings(), name) for name in chosen]
+            storage = len(chosen) * standby_bytes(opened)
             on_event(
                 Remark(
                     f"Standbys for {', '.join(chosen)} take {sum(c.rounds for c in costs)} more "
                     f"rounds, about {sum(c.silo_seconds for c in costs):,.0f} s of silo compute "
-                    f"and {len(chosen) * opened.model_bytes / 1e6:,.1f} MB of storage. Ctrl-C "
+                    f"and {storage / 1e6:,.1f} MB of storage. Ctrl-C "
                     "stops the work, and this command resumes it."
                 )
             )

@@ -19,11 +19,12 @@ def cost_of(steps: Sequence[events.Step]) -> Cost:
     )
 
 
-def model_bytes(timeline: Timeline) -> int | None:
+def storage_bytes(timeline: Timeline, standby: Sequence[events.Step]) -> int | None:
     """A standby's evaluation sends one model, just as it is stored. Others may send less."""
     evaluations = select(timeline.entries, events.Evaluated)
     sizes = (part.received for _, step in evaluations for part in step.silos.values())
-    return max(sizes, default=None)
+    has_head = any(isinstance(step, events.Round) and step.head_exchanges for step in standby)
+    return max(sizes, default=0) * (1 + has_head) or None
 
 
 def promoted_track(timeline: Timeline, erasure: events.Erased) -> str | None:
@@ -74,7 +75,7 @@ def work_until(timeline: Timeline, end: int) -> Work:
             StandbyFacts(
                 name=track.removeprefix(STANDBY),
                 cost=cost_of(own),
-                storage_bytes=model_bytes(timeline),
+                storage_bytes=storage_bytes(timeline, own),
                 promoted=track == promoted,
             )
             for track, own in sorted(standbys.items())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fudws_core.errors import FudwsError
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace
-from server_app.workspace.estimates import NO_COST, cost_of_rounds
+from server_app.workspace.estimates import NO_COST, cost_of_rounds, fits_head
 from server_app.workspace.events import Cost
 from server_app.workspace.history import History
 
@@ -40,3 +40,8 @@ def standby_cost(workspace: Workspace, settings: Settings, name: str) -> Cost:
     behind = history.current.rounds - history.standby_start(name).rounds
     silos = history.standby_silos(name)
     return cost_of_rounds(workspace, settings, silos, behind) if behind else NO_COST
+
+
+def standby_bytes(workspace: Workspace) -> int:
+    """Each is stored with its agreed head, and without it to train on from."""
+    return workspace.model_bytes * (1 + fits_head(workspace.history, workspace.read_settings()))

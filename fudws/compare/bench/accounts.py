@@ -9,6 +9,7 @@ from fudws_core.audit.verdict import pooled_accuracy
 from server_app.workspace import Workspace, events
 from server_app.workspace.estimates import EXCHANGE_SECONDS
 from server_app.workspace.history import ATTEMPT, STANDBY, attempt_track
+from server_app.workspace.standbys import standby_bytes
 from server_app.workspace.summary import by_domain, scores_by_model
 
 NAMES = {reference: name for name, reference in REFERENCES.items()}
@@ -91,5 +92,7 @@ def account_of_erasures(workspace: Workspace, method: str) -> Run:
         ],
         fell_back=any(erasure.method != method for erasure in erased.values()),
         up_front=cost_of(prepared) if prepared else None,
-        stored_bytes=workspace.model_bytes if prepared else 0,
+        stored_bytes=(standby_bytes(workspace) if method == "standby" else workspace.model_bytes)
+        if prepared
+        else 0,
     )

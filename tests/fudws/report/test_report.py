@@ -177,7 +177,7 @@ def test_standbys_show_what_they_cost_up_front(trained):
     assert [standby["name"] for standby in work["standbys"] if standby["promoted"]] == ["west"]
     for standby in work["standbys"]:
         assert standby["cost"]["rounds"] == 4 and standby["cost"]["silo_seconds"] > 0
-        assert standby["storage_bytes"] == len(workspace.load(workspace.history.current))
+        assert standby["storage_bytes"] == 2 * len(workspace.load(workspace.history.current))
     assert "west (took over)" in page.text and "All, up front 12" in page.text
 
 
