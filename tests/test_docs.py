@@ -31,6 +31,7 @@ def test_a_page_is_short_and_names_files_that_exist(page):
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
+@pytest.mark.slow
 def test_the_tutorial_s_commands_do_what_it_says(tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
     # A quarter of the images and a third of the rounds, to keep the tests short.

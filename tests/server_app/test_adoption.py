@@ -82,6 +82,7 @@ def current_weights(workspace):
     return unpack(workspace.load(workspace.history.current))
 
 
+@pytest.mark.slow
 def test_the_two_commands_forget_a_leaver_whose_images_are_not_here(elsewhere, tmp_path):
     data, folder = write_data(tmp_path / "data"), tmp_path / "ws"
     (data / "west.npz").unlink()

@@ -86,6 +86,7 @@ def test_names_stay_text_and_forget_asks_first(tmp_path, commands_in_this_proces
     assert sum(result["probabilities"].values()) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_kill_and_resume_give_the_model_of_an_unbroken_run(tmp_path):
     unbroken = operate(make_workspace(tmp_path / "a", rounds=20), "train")
     folder = make_workspace(tmp_path / "b", rounds=20).folder
@@ -133,6 +134,7 @@ def test_help_status_and_a_standby_s_promotion_need_neither_torch_nor_flower(tra
     assert len(global_models(folder)) == 2
 
 
+@pytest.mark.slow
 def test_a_bare_flwr_run_runs_the_demo(tmp_path):
     folder = tmp_path / "demo"
     flwr_run(ROOT, tmp_path / "flwr", f"workspace='{folder}' rounds=1 method='retrain'")

@@ -190,7 +190,8 @@ def compare(study, out, grid=None):
 
 
 def trained_by(grid):
-    return [job.method for task in grid.tasks for job in task.jobs if job.action == "train"]
+    jobs = (job for task in grid.tasks for job in task.jobs)
+    return [job.method for job in jobs if (job.action, job.subject) == ("train", "model")]
 
 
 def test_only_the_leavers_training_images_are_poisoned(data, tmp_path):
@@ -237,7 +238,7 @@ def test_a_comparison_reports_every_measure(whole):
         *durable,
         *(f"{key}:durable" for key in durable),
     }
-    assert (odd.method, odd.cost.rounds.value, odd.fell_back) == ("finetune", 2, [False])
+    assert (odd.method, odd.cost.rounds.value, odd.fell_back) == ("finetune", 3, [False])
     assert odd.cost.ratio_equal_accuracy and odd.paper.overall is not None
     # A standby is the same retraining, done beforehand.
     assert standby.measures == retrain.measures
@@ -264,6 +265,7 @@ def test_names_stay_text_in_the_page_and_the_csv(whole):
     assert float(own["retained_accuracy"]) == expected
 
 
+@pytest.mark.slow
 def test_a_killed_comparison_resumes_and_reruns_only_what_changed(data, tmp_path):
     study = study_of(data, methods=["finetune", "fudws-paper"], seeds=2)
     expected = compare(study, tmp_path / "whole")
@@ -300,7 +302,7 @@ def test_two_requests_one_silo_a_fallback_and_a_method_that_fails(data, tmp_path
     assert results.cast.remaining == {"north": ["north-2"], "south": ["south-1", "south-2"]}
     row = results.methods["fudws"]
     assert {"membership_auc:north-1", "membership_auc:west"} <= row.measures.keys()
-    assert (row.fell_back, row.cost.rounds.value, len(row.erasures[0])) == ([True], 4, 2)
+    assert (row.fell_back, row.cost.rounds.value, len(row.erasures[0])) == ([True], 7, 2)
     assert "delete them at an erasure" in results.failed["federaser"]
 
 
@@ -439,5 +441,5 @@ def test_the_papers_tables_come_from_the_results(benchmark, whole, tmp_path):
     assert (
         f"| retrain | {100 * whole[0].methods['retrain'].paper.retain['south'].value:.2f} |" in page
     )
-    assert "| fudws-paper | 1 (1.00×) | 1 (1.00×) |" in page
+    assert "| fudws-paper | 2 (0.50×) | 2 (0.50×) |" in page  # its one round, and the head
     assert "Not run: digits-mnist" in page and "office-caltech: did not hold (τ_p = 0.3)" in page

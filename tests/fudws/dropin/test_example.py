@@ -38,6 +38,7 @@ def assert_only_the_cut_removed_the_backdoor(example, before, after):
     assert after["accuracy"] > before["accuracy"] - 0.04
 
 
+@pytest.mark.slow
 def test_through_flwr_run(example, tmp_path):
     app, out = shutil.copytree(EXAMPLE, tmp_path / "app"), tmp_path / "out"
     shutil.copy(Path(__file__).with_name("watched_client.py"), app)

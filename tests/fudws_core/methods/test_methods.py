@@ -120,7 +120,7 @@ def test_fedsalun_weighs_classes_in_its_mask_and_in_its_masked_rounds(copy, tmp_
     def mask_and_next_model(name, **settings):
         folder = shutil.copytree(copy, tmp_path / name)
         return [
-            weights["0.weight"] for weights in forget(folder, "fedsalun", **settings).made()[:2]
+            weights["8.weight"] for weights in forget(folder, "fedsalun", **settings).made()[:2]
         ]
 
     balanced = {"class_weights": "balanced"}
@@ -204,7 +204,8 @@ def test_adahessian_takes_newton_steps_on_a_bowl():
 
 def test_recovery_weighs_silos_by_the_root_of_their_images(copy):
     workspace = forget(copy, "retrain-fast")
-    step = workspace.ledger.entries[workspace.history.current.number].event
+    head = workspace.ledger.entries[workspace.history.current.number].event
+    step = workspace.ledger.entries[head.parent].event
     assert [part.weight**2 for part in step.silos.values()] == pytest.approx(
         [part.images for part in step.silos.values()]
     )
@@ -290,8 +291,8 @@ def test_fedsalun_ranks_gradients_across_the_whole_model():
 def test_fedsalun_moves_only_the_masked_weights(copy):
     workspace = forget(copy, "fedsalun", weight_decay=0.1)
     mask, *_, masked, _ = workspace.made()
-    moved = masked["0.weight"] != workspace.before["0.weight"]
-    assert moved.equal(mask["0.weight"] == 1) and 0 < moved.sum() < moved.numel()
+    moved = masked["8.weight"] != workspace.before["8.weight"]
+    assert moved.equal(mask["8.weight"] == 1) and 0 < moved.sum() < moved.numel()
 
 
 def test_fedosd_steps_at_right_angles_and_keeps_the_length():

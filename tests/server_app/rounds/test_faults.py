@@ -122,6 +122,7 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.slow
 def test_an_erasure_survives_a_crash_or_a_full_disk_anywhere(trained, monkeypatch, scenario):
     choices, stride = SCENARIOS[scenario]
     start = operate(trained, "prepare", names="west") if scenario == "standby" else trained

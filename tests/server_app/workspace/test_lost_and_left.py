@@ -124,6 +124,7 @@ class NoLocks:
 @pytest.mark.parametrize(
     ("route", "seeds", "reach"), [("standby", 30, 30), ("retrain", 3, 250), ("solo", 3, 250)]
 )
+@pytest.mark.slow
 def test_a_forget_that_is_killed_again_and_again_leaves_nothing(
     trained, monkeypatch, route, seeds, reach
 ):
