@@ -120,7 +120,10 @@ class Recipe:
         head, body = list[nn.Parameter](), list[nn.Parameter]()
         for name, parameter in self.model.named_parameters():
             (head if self.head and name.startswith(f"{self.head}.") else body).append(parameter)
-        groups = [{"params": body}, {"params": head, "lr": rate * self.head_speed}]
+        groups: list[dict[str, object]] = [
+            {"params": body},
+            {"params": head, "lr": rate * self.head_speed},
+        ]
         decay = self.settings.weight_decay
         if self.optimizer_name == "adamw":
             return torch.optim.AdamW(groups, rate, weight_decay=decay, fused=True)
