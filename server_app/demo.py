@@ -66,13 +66,13 @@ def demo_domains() -> dict[str, bytes]:
     mnist, labels = table[:, :-1].reshape(-1, SIZE, SIZE, 1).repeat(3, 3), table[:, -1]
     optdigits = load_digits()
     domains = {
-        "mnist": (mnist[:1000], labels[:1000]),
+        "mnist": (mnist[:2000], labels[:2000]),
         "optdigits": (
-            optdigits.images[:1000, ..., None].repeat(3, 3) * 255 / 16,
-            optdigits.target[:1000],
+            optdigits.images[..., None].repeat(3, 3) * 255 / 16,
+            optdigits.target,
         ),
         LEAVER: (abs(photo_patches(1500, random).astype(int) - mnist[-1500:]), labels[-1500:]),
-        "street-signs": street_signs(4000, random),
+        "street-signs": street_signs(2000, random),
     }
     return {
         name: as_npz(images.astype(np.uint8), labels.astype(np.int64), CLASSES)
