@@ -91,7 +91,7 @@ def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, by
     record_job(home, job, site.training.ids, site.held_out.ids)
     started = time.process_time()
     if job.method is None:
-        loss = site.train_round(site.training, job.number)
+        loss = site.train_round(site.training, job.number - int(job.options.get("set_back", 0)))
         if math.isfinite(loss):  # the coordinator names weights that have diverged
             site.measures["loss"] = round(loss, 5)
     else:

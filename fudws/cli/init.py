@@ -163,4 +163,4 @@ def add_class(
 ) -> None:
     """Give the model another class, such as one that a new silo brings. It keeps what it knows."""
     say(f"The classes are now {', '.join(fudws.add_classes(folder, names))}.")
-    say("Add the silo that has such images with `fudws silo add`, then run `fudws train`.")
+    say("Next: `fudws silo add` for a silo with such images, and `fudws train --rounds N`.")

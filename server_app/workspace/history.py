@@ -55,6 +55,8 @@ class History:
         # Silo -> its training images, when it last said.
         self.images: dict[str, int] = {}
         self.planned_rounds = 0
+        # The model's rounds when the latest silo joined it. An erasure forgets that too.
+        self.rounds_at_joining: int | None = None
         # Silos hold their updates of every round since the origin.
         self.updates_kept = True
         self.requests: dict[str, events.Request] = {}
@@ -93,6 +95,7 @@ class History:
             case events.Enrolled():
                 is_new, self.silos[event.silo] = event.silo not in self.silos, event
                 if is_new:
+                    self.rounds_at_joining = self.current.rounds
                     self._add_to_adopted_model(event)
                 self.confirmed_through.setdefault(event.silo, self.last_erasure)
             case events.Planned():
@@ -190,7 +193,7 @@ class History:
             # The schedule goes on from where it was, whatever rounds a method made.
             model = self.models[event.model] = replace(model, rounds=self.current.rounds)
         self.erasures[number] = event
-        self.tracks, self.bodies = {MAIN: [model]}, {}
+        self.tracks, self.bodies, self.rounds_at_joining = {MAIN: [model]}, {}, None
         self.local_keys.clear()
         self.updates_kept = False
         self.attempt, self.attempt_steps = None, []

@@ -17,11 +17,13 @@ from federations import (
     report,
     status,
     write_data,
+    write_domain,
 )
 
 import fudws
 from fudws_core.errors import FudwsError
 from fudws_core.exported import load_export
+from fudws_core.site import Site
 from server_app.workspace import Workspace
 from server_app.workspace.requests import submit
 
@@ -95,6 +97,17 @@ def test_a_standby_learns_of_a_silo_and_a_class_that_came_after_it(trained, tmp_
     command("silo", "add", trained.folder, "east", "--data", write_ring_site(tmp_path / "e.npz"))
     after = fudws.forget(trained.folder, "west")
     assert (after.forgotten[0].method, after.accuracy["east"].accuracy) == ("standby", 1)
+
+
+def test_a_late_silo_sets_the_learning_rate_back_to_half_way(tmp_path, monkeypatch):
+    workspace, numbers = operate(make_workspace(tmp_path, rounds=4), "train"), []
+    write_domain(east := tmp_path / "east.npz", *draw_domain(7))
+    command("silo", "add", workspace.folder, "east", "--data", east)
+    monkeypatch.setattr(
+        Site, "train_round", lambda _, images, number: numbers.append(number) or 0.0
+    )
+    operate(workspace, "train", rounds=2)
+    assert numbers == [3] * 4 + [4] * 4
 
 
 def test_a_class_joins_with_a_new_silo_and_leaves_with_it(trained, tmp_path):
