@@ -53,9 +53,9 @@ def ordinary_round(
 ) -> Assignment:
     """The one recipe behind training, retraining and standbys."""
     model = workspace.history.body_of(model)
-    joined = workspace.history.rounds_at_joining if track == MAIN else None
+    joined = workspace.history.rounds_at_joining if track == MAIN else 0
     # At the schedule's last rates a newcomer would teach nothing, so it goes back to half-way.
-    set_back = max(0, (joined or 0) - settings.rounds // 2)
+    set_back = max(0, joined - settings.rounds // 2)
     job = Job(
         action="train",
         options={"set_back": set_back} if set_back else {},

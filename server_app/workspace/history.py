@@ -56,7 +56,7 @@ class History:
         self.images: dict[str, int] = {}
         self.planned_rounds = 0
         # The model's rounds when the latest silo joined it. An erasure forgets that too.
-        self.rounds_at_joining: int | None = None
+        self.rounds_at_joining = 0
         # Silos hold their updates of every round since the origin.
         self.updates_kept = True
         self.requests: dict[str, events.Request] = {}
@@ -193,7 +193,7 @@ class History:
             # The schedule goes on from where it was, whatever rounds a method made.
             model = self.models[event.model] = replace(model, rounds=self.current.rounds)
         self.erasures[number] = event
-        self.tracks, self.bodies, self.rounds_at_joining = {MAIN: [model]}, {}, None
+        self.tracks, self.bodies, self.rounds_at_joining = {MAIN: [model]}, {}, 0
         self.local_keys.clear()
         self.updates_kept = False
         self.attempt, self.attempt_steps = None, []
