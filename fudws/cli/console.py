@@ -10,7 +10,9 @@ from fudws.cli.terminal import say, show_log
 
 def console(
     folder: WorkspaceFolder,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 9094,
+    port: Annotated[
+        int, Option(min=0, max=65535, envvar="FUDWS_CONSOLE_PORT", help="0 takes any free port.")
+    ] = 9094,
     in_container: Annotated[
         bool,
         Option(

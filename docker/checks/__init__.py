@@ -1,0 +1,1 @@
+"""What docker/e2e shows on real containers."""
