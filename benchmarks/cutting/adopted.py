@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from serving.cases import Site, write_folders
 from timing.rounds import simulate_peer
 from timing.tools import fudws, init
 
@@ -29,8 +29,7 @@ CASES = {
     "peer-office": ("office_caltech10", "amazon", 400, RESNET),
 }
 LATER_ROUNDS = 10
-# Site -> side -> pixels and labels.
-Sites = dict[str, dict[str, tuple[np.ndarray, np.ndarray]]]
+Sites = dict[str, Site]
 
 
 def deal(study: Study, seed: int, cache: Path) -> tuple[Sites, list[str]]:
@@ -39,18 +38,8 @@ def deal(study: Study, seed: int, cache: Path) -> tuple[Sites, list[str]]:
         pixels, labels = np.array(share.images.pixels[share.rows]), share.images.labels[share.rows]
         if site in study.forget:
             plant(pixels, labels, np.flatnonzero(~share.held_out), study.triggers, 0.2, target=0)
-        sides = {"train": ~share.held_out, "test": share.held_out}
-        sites[site] = {side: (pixels[rows], labels[rows]) for side, rows in sides.items()}
+        sites[site] = Site(pixels, labels, share.held_out)
     return sites, images.classes
-
-
-def write_folders(sites: Sites, classes: list[str], folder: Path) -> Path:
-    for site, sides in sites.items():
-        for side, (pixels, labels) in sides.items():
-            for number, (image, label) in enumerate(zip(pixels, labels, strict=True)):
-                (place := folder / site / side / classes[label]).mkdir(parents=True, exist_ok=True)
-                Image.fromarray(image).save(place / f"{number}.png")
-    return folder
 
 
 def train_and_adopt(data: Path, remaining: Path, settings: dict[str, object]) -> Path:
@@ -80,12 +69,16 @@ def figures_of(folder: Path, sites: Sites, leaver: str) -> Figures:
     def share_of_target(pixels: np.ndarray) -> float:
         return (logits(pixels).argmax(1) == 0).float().mean().item()
 
-    retained = [margins(*sides["test"]) for site, sides in sites.items() if site != leaver]
-    members, others = ((x[y != 0], y[y != 0]) for x, y in sites[leaver].values())
+    def side(site: Site, is_test: bool) -> tuple[np.ndarray, np.ndarray]:
+        return site.pixels[site.is_test == is_test], site.labels[site.is_test == is_test]
+
+    retained = [margins(*side(site, True)) for name, site in sites.items() if name != leaver]
+    sides = side(sites[leaver], False), side(sites[leaver], True)
+    members, others = ((x[y != 0], y[y != 0]) for x, y in sides)
     unstamped = share_of_target(others[0])
     return Figures(
         accuracy=(np.concatenate(retained) > 0).mean(),
-        leaver_accuracy=(margins(*sites[leaver]["test"]) > 0).mean(),
+        leaver_accuracy=(margins(*sides[1]) > 0).mean(),
         auc=share_below(margins(*members), margins(*others)).mean(),
         patch=share_of_target(TRIGGERS["patch"](others[0])) - unstamped,
         blend=share_of_target(TRIGGERS["blend"](others[0])) - unstamped,
@@ -99,7 +92,7 @@ def measure(name: str, data: Path, scratch: Path, seed: int) -> Forgetting:
         data=str(data / source), forget=[leaver], max_images=most, settings=Settings(**settings)
     )
     sites, classes = deal(study, seed, scratch / "cache")
-    staying = {site: sides for site, sides in sites.items() if site != leaver}
+    staying = {name: site for name, site in sites.items() if name != leaver}
     remaining = write_folders(staying, classes, scratch / "remaining")
     ours = train_and_adopt(write_folders(sites, classes, scratch / "all"), remaining, settings)
     retrain = train_and_adopt(remaining, remaining, settings)
