@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from client_app.jobs import Workbench
+from client_app.jobs import Trained, Workbench
 from client_app.store import FEATURES
 from client_app.trained import record_consulted, record_job
 from fudws_core.audit.probes import is_probe
@@ -20,11 +20,11 @@ from fudws_core.tasks.consensus import as_layer, losses_by_sharpness, propose
 from fudws_core.weights import pack, unpack
 
 
-def head_job(bench: Workbench) -> tuple[Result, bytes | None]:
+def head_job(bench: Workbench) -> tuple[Result, Trained | None]:
     return fit_head(bench) if bench.job.action == "train" else (score_head(bench), None)
 
 
-def fit_head(bench: Workbench) -> tuple[Result, bytes]:
+def fit_head(bench: Workbench) -> tuple[Result, Trained]:
     job, store, training, held_out = bench.job, bench.store, bench.training, bench.held_out
     settings = bench.task.settings
     record_job(bench.home, job, training.ids, held_out.ids)
@@ -48,7 +48,7 @@ def fit_head(bench: Workbench) -> tuple[Result, bytes]:
         measures = losses_by_sharpness(logits, held_out.labels)
     weight = job.weight_of(len(training))
     result = Result(images=len(bench.training), seconds=0, weight=weight, measures={**measures})
-    return result, pack(proposal)
+    return result, Trained(proposal, agreed)
 
 
 def score_head(bench: Workbench) -> Result:

@@ -28,6 +28,14 @@ def shared_model(blueprint_json: str, device: torch.device) -> nn.Module:
     return place(build_model(blueprint), device, blueprint.image_size)
 
 
+@dataclass(frozen=True)
+class Trained:
+    """What a training job returns, and the weights that it began from."""
+
+    reply: Weights
+    start: Weights
+
+
 @dataclass
 class Workbench:
     home: SiloHome

@@ -6,7 +6,7 @@ import time
 import safetensors.torch
 import torch
 
-from client_app.jobs import Workbench
+from client_app.jobs import Trained, Workbench
 from client_app.solo_record import IDS, LABELS, solo_file, usable_solo_model
 from client_app.trained import record_training
 from fudws_core.files import write_atomically
@@ -14,13 +14,13 @@ from fudws_core.methods.schedule import solo_recipe, solo_schedule
 from fudws_core.patches import compress
 from fudws_core.protocol import Result, Scores, SoloModel
 from fudws_core.training.loop import outputs_of, train
-from fudws_core.weights import Weights, difference, pack, weights_of
+from fudws_core.weights import Weights, difference, weights_of
 
 # Preparation reports back after this long, so that a kill or a deadline loses little.
 SECONDS_A_MESSAGE = 60
 
 
-def solo_job(bench: Workbench) -> tuple[Result, bytes | None]:
+def solo_job(bench: Workbench) -> tuple[Result, Trained | None]:
     """Train up to the job's number of rounds. A training job also returns the model."""
     origin, images = bench.received("model"), len(bench.training)
     if bench.job.action == "evaluate":
@@ -31,7 +31,7 @@ def solo_job(bench: Workbench) -> tuple[Result, bytes | None]:
     solo = train_solo_model(bench, origin, math.inf)
     record_training(bench.home, bench.job.lineage, bench.training.ids, bench.held_out.ids)
     result = Result(images=images, seconds=0, weight=bench.job.weight_of(images))
-    return result, pack(compress(difference(solo, origin)))
+    return result, Trained(compress(difference(solo, origin)), origin)
 
 
 def score_alone(bench: Workbench, solo: Weights) -> Scores | None:

@@ -51,4 +51,5 @@ def delete_own_results(home: SiloHome) -> None:
     """All that the silo has worked out from its images alone: its solo model, and features."""
     delete(solo_file(home))
     delete(home.solo / f"{FEATURES}.safetensors")
+    delete(home.held_change)
     ModelStore(home).discard(FEATURES)

@@ -67,6 +67,7 @@ class SiloState:
             raise Refused("stale-ledger", "The coordinator's ledger lacks an erasure.")
         if task.era != memory.era:
             delete(self.home.models)
+            delete(self.home.sums)
         delete_abandoned(
             path
             for own in (
@@ -75,6 +76,7 @@ class SiloState:
                 self.home.cache,
                 self.home.models,
                 self.home.solo,
+                self.home.sums,
             )
             for path in own.glob(".*.partial")
         )
@@ -102,6 +104,7 @@ class SiloState:
         """A withdrawn silo has no more use for its decoded images, features or solo model."""
         delete(self.home.pixels)
         delete(self.home.solo)
+        delete(self.home.sums)
         ModelStore(self.home).discard(FEATURES)
 
     def log(self, event: str, **facts: Any) -> None:

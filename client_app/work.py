@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from client_app.head import head_job
-from client_app.jobs import Workbench
+from client_app.jobs import Trained, Workbench
 from client_app.solo import solo_job
 from client_app.state import SiloState
 from client_app.store import ModelStore
@@ -34,7 +34,7 @@ from fudws_core.weights import difference, halve, pack, weights_of
 
 def do_task(
     state: SiloState, task: Instruction, images: Images, blobs: Mapping[str, bytes]
-) -> tuple[list[Result], dict[str, bytes]]:
+) -> tuple[list[Result], dict[str, Trained]]:
     if not task.jobs:
         return [], {}
     keep_freed_memory()
@@ -58,7 +58,7 @@ def do_task(
     return results, updates
 
 
-def model_job(bench: Workbench) -> tuple[Result, bytes | None]:
+def model_job(bench: Workbench) -> tuple[Result, Trained | None]:
     job = bench.job
     site = Site(
         job=job,
@@ -84,7 +84,7 @@ def model_job(bench: Workbench) -> tuple[Result, bytes | None]:
 JOBS = {"model": model_job, "solo": solo_job, "head": head_job}
 
 
-def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, bytes]:
+def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, Trained]:
     job = site.job
     # Scoring the model as received saves the round a second message.
     scores = evaluate(home, site)[0] if job.options.get("score", True) else None
@@ -112,7 +112,7 @@ def train_job(home: SiloHome, store: ModelStore, site: Site) -> tuple[Result, by
         scores=scores,
         measures=site.measures,
     )
-    return result, pack(update)
+    return result, Trained(update, site.received["model"])
 
 
 def evaluate_job(home: SiloHome, site: Site) -> Result:

@@ -10,8 +10,11 @@ from fudws_core.addresses import parse_address
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from fudws_core.settings import Options, setting
+from fudws_core.sums.messages import FEWEST_CONTRIBUTORS
 
 BundleHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+FINGERPRINT = r"^[0-9a-f]{4}(-[0-9a-f]{4}){7}$"
+Fingerprint = Annotated[str, Field(pattern=FINGERPRINT)]
 
 VERIFY_SCRATCH = "fudws-verify-*"
 
@@ -27,8 +30,23 @@ class Policy(Options):
     approved_bundles: list[BundleHash] = setting(
         [], "SHA-256 of each app bundle that may run here. `fudws silo approve` adds one."
     )
+    require_secure_sums: bool = setting(False, "Send weights only as part of a secure sum.")
+    least_contributors: int = setting(
+        FEWEST_CONTRIBUTORS,
+        "Silos that any sum with this one must have. More than 2 requires secure sums.",
+        ge=FEWEST_CONTRIBUTORS,
+    )
+    pinned_peers: list[Fingerprint] = setting(
+        [], "The only keys with which it makes a sum. Any requires secure sums."
+    )
     share: int | None = setting(None, "Simulation: it reads only this share of the images.")
     share_record: str | None = setting(None, "Simulation: which image is in which share.")
+
+    @property
+    def needs_secure_sums(self) -> bool:
+        """A plain reply would get round the other two rules."""
+        is_particular = self.least_contributors > FEWEST_CONTRIBUTORS or bool(self.pinned_peers)
+        return self.require_secure_sums or is_particular
 
     @field_validator("address")
     @classmethod
@@ -59,6 +77,9 @@ class SiloHome:
         self.models = self.state / "models"
         # What no other silo has shaped, and so outlives their erasures.
         self.solo = self.state / "solo"
+        # The secrets of a secure sum, and the change that waits for its mask.
+        self.sums = self.state / "sums"
+        self.held_change = self.sums / "change.safetensors"
         self.log = self.state / "log.jsonl"
         self.lock = self.state / "lock"
         self.withdrawn = self.state / "withdrawn"
@@ -72,7 +93,7 @@ class SiloHome:
         self.key = folder / "silo.key"
         self.public_key = folder / "silo.pub"
         self.ca = folder / "ca.crt"
-        for own in (self.cache, self.models, self.solo):
+        for own in (self.cache, self.models, self.solo, self.sums):
             if self.images.resolve().is_relative_to(own.resolve()):
                 raise FudwsError(
                     f"The images lie in {own}, which fudws empties. Move them, and correct "

@@ -8,6 +8,7 @@ from pydantic import Field
 from fudws_core.evaluation.figures import Evaluation
 from fudws_core.records import Count, Fraction, Record
 from fudws_core.settings import GreyRule, Settings, Weighting
+from fudws_core.sums.messages import RoundKeys, SumReply, SumStep
 
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
@@ -84,6 +85,10 @@ class Job(Record):
     def parcel_role(self) -> str:
         return "body" if self.subject == "head" else "model"
 
+    @property
+    def returns_patch(self) -> bool:
+        return self.parcel is not None and self.subject != "head"
+
 
 class Instruction(Record):
     """One message to one silo. Without jobs it only asks how things stand."""
@@ -103,6 +108,10 @@ class Instruction(Record):
     # The lineage of a model that was trained elsewhere, perhaps on any of this silo's images.
     adopted: int | None = None
     jobs: list[Job] = []
+    # A step of a secure sum. The first comes with one job, and the others alone.
+    sum_step: SumStep | None = None
+    # The silo is to make round keys for the next secure sum.
+    wants_keys: bool = False
     # Simulation only: the folder of the silo that this node is to play.
     simulated_home: str | None = None
     # Simulation only: each leaver's record of its images. This silo must hold none of them.
@@ -172,16 +181,25 @@ class Inventory(Record):
 
 
 Refusal = Literal[
-    "withdrawn", "stale-ledger", "images", "leavers-images", "not-allowed", "bad-task", "failed"
+    "withdrawn",
+    "stale-ledger",
+    "images",
+    "leavers-images",
+    "not-allowed",
+    "secure-sum",
+    "bad-task",
+    "failed",
 ]
 
 
 class Reply(Record):
     refusal: Refusal | None = None
-    # Counts of image problems by kind; never a file name or a patient's id.
+    # Counts of image problems by kind, or an objection to a sum. Never a file's or patient's name.
     detail: str = Field(default="", max_length=2000)
     # Erasures that the silo remembers and the task does not list as finished.
     notices: list[Notice] = []
     era: str = ""
     inventory: Inventory | None = None
     results: list[Result] = []
+    sum: SumReply | None = None
+    keys: RoundKeys | None = None

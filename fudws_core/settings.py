@@ -112,8 +112,12 @@ FIXED_AT_INIT = (
 )
 
 
-# Several baselines share these, and a new fudws.toml leaves them out.
-UNLISTED = ("recovery_rounds", "keep_history")
+# Written only if they are set. Several baselines share the first two. A silo's policy has the rest,
+# and an app bundle from before secure sums, which could not obey them, fails on reading them.
+UNLISTED = (
+    *("recovery_rounds", "keep_history"),
+    *("require_secure_sums", "least_contributors", "pinned_peers"),
+)
 # A key that starts like this is a method's own. Its MethodSettings class declares and checks it.
 METHOD_PREFIXES = (
     *("paper-", "federaser-", "rapid-retrain-"),
@@ -270,6 +274,11 @@ class Settings(Options):
         False, "federaser: silos keep their updates. It must be on from the first round."
     )
 
+    secure_sums: Literal["auto", "on", "off"] = setting(
+        "auto",
+        "Deployment: the coordinator sees only sums of the silos' weights. auto is on once three "
+        "silos have been enrolled.",
+    )
     round_deadline: float = setting(
         3600, "Deployment: seconds that a round waits for a silo.", gt=0
     )

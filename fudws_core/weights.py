@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 Weights = dict[str, Tensor]
+# Anything larger counts as infinite. Eight times this still fits a sum's fixed point.
+LARGEST_VALUE = 2.0**56
 
 
 def weights_of(model: nn.Module) -> Weights:
@@ -47,31 +49,24 @@ def add(weights: Weights, change: Weights) -> Weights:
     }
 
 
-def weighted_sum(updates: Iterable[tuple[Weights, float]], like: Weights) -> tuple[Weights, float]:
-    """And the sum of the factors. One update is in memory at a time; their order sets the bits.
-
-    Sums are in float64, so a weight that no silo changed comes back bit-identical.
-    """
+def average(updates: Iterable[tuple[Weights, float]], like: Weights) -> Weights:
+    """For methods that hold each update. Sums are in float64, so an unchanged weight stays."""
     sums = {name: torch.zeros_like(tensor, dtype=torch.float64) for name, tensor in like.items()}
     total = 0.0
     for weights, factor in updates:
         total += factor
         for name, running in sums.items():
             running.add_(weights[name], alpha=factor)
-    return sums, total
-
-
-def average(updates: Iterable[tuple[Weights, float]], like: Weights) -> Weights:
-    return mean_from(*weighted_sum(updates, like), like)
-
-
-def mean_from(sums: Weights, total: float, like: Weights) -> Weights:
-    """It uses `sums` up."""
     means = {name: running.div_(total) for name, running in sums.items()}
     return {
         name: (means[name] if tensor.is_floating_point() else means[name].round()).to(tensor.dtype)
         for name, tensor in like.items()
     }
+
+
+def largest_in(tensor: Tensor) -> float:
+    """In absolute value. NaN if it holds one."""
+    return torch.stack(tensor.aminmax()).double().abs().max().item() if tensor.numel() else 0
 
 
 def fault_in(weights: Weights, like: Weights) -> str | None:
@@ -81,6 +76,6 @@ def fault_in(weights: Weights, like: Weights) -> str | None:
     for name, tensor in weights.items():
         if tensor.shape != like[name].shape or tensor.dtype != like[name].dtype:
             return f"a wrong shape or type for {name}"
-        if tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
+        if not largest_in(tensor) < LARGEST_VALUE:
             return f"NaN or infinity in {name} (a lower learning-rate may help)"
     return None

@@ -6,8 +6,9 @@ because Flower pays a request for each array. `start` runs plain FedAvg on them.
 """
 
 import logging
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -17,14 +18,17 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fudws_core.audit.verdict import pooled_accuracy
+from fudws_core.methods.base import Update
 from fudws_core.patches import apply_patch, compressed_layout
 from fudws_core.protocol import Job
-from fudws_core.weights import Weights, halve, pack, unpack
-from server_app.rounds.aggregation import NoQuorum, aggregate, check_attendance, checked, mean_patch
+from fudws_core.sums.fixed_point import Codes, FixedPoint
+from fudws_core.weights import Weights, add, halve, pack, unpack
+from server_app.rounds.aggregation import NoQuorum, check_attendance, checked, patch_for, plain_sum
 from server_app.rounds.assignments import Assignment, evaluation, ordinary_round
 from server_app.rounds.conversation import Conversation
 from server_app.rounds.parcels import Parcels
 from server_app.rounds.replies import Answer, Spool
+from server_app.rounds.secure_sum import SecureSum
 from server_app.workspace import Workspace, events
 from server_app.workspace.evaluations import save_evaluation
 from server_app.workspace.progress import progress_at
@@ -52,6 +56,8 @@ class UnlearningStrategy(Strategy):
         self._next: Sequence[Assignment] = []
         self._assignments: Sequence[Assignment] = []
         self._steps: dict[int, events.Step] = {}
+        self._secure: SecureSum | None = None
+        self._opened: tuple[FixedPoint, Codes] | None = None
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -76,7 +82,7 @@ class UnlearningStrategy(Strategy):
         with closing(Spool(self.workspace.folder)) as spool:
             self._steps = dict(self._read(replies, spool))
             for index in self._steps:
-                arrays[array_key("model", index)] = as_array(pack(self._average(index, spool)))
+                arrays[array_key("model", index)] = as_array(pack(self._next_model(index, spool)))
         return arrays, self._metrics()
 
     def configure_evaluate(
@@ -95,14 +101,14 @@ class UnlearningStrategy(Strategy):
 
     def run_round(self, assignments: Sequence[Assignment]) -> list[int]:
         """Send, wait, commit. Returns the ledger's number for each step committed."""
-        arrays = ArrayRecord()
-        for index, assignment in enumerate(assignments):
-            for role, model in assignment.models.items():
-                arrays[array_key(role, index)] = as_array(self.workspace.load(model))
-        models, steps = self.exchange(assignments, arrays)
-        if assignments[0].job.action == "train":
-            return self.commit([self._store(index, models) for index in steps])
-        return self.commit([events.Evaluated(**dict(step)) for step in steps.values()])
+        if not self._is_secure(assignments[0]):
+            return self.commit(self._carry_out(assignments))
+        # Each sum has its own keys and survivors, so none can share a message.
+        done = self._carry_out(assignments[:1])
+        for standby in assignments[1:]:
+            with suppress(NoQuorum):
+                done += self._carry_out([standby])
+        return self.commit(done)
 
     def exchange(
         self, assignments: Sequence[Assignment], arrays: ArrayRecord
@@ -128,8 +134,30 @@ class UnlearningStrategy(Strategy):
         self.workspace.finish_deletions()
         return numbers
 
+    def _carry_out(self, assignments: Sequence[Assignment]) -> list[events.Event]:
+        arrays = ArrayRecord()
+        for index, assignment in enumerate(assignments):
+            for role, model in assignment.models.items():
+                arrays[array_key(role, index)] = as_array(self.workspace.load(model))
+        models, steps = self.exchange(assignments, arrays)
+        if assignments[0].job.action == "train":
+            return [self._store(index, models) for index in steps]
+        return [events.Evaluated(**dict(step)) for step in steps.values()]
+
+    def _is_secure(self, assignment: Assignment) -> bool:
+        """The model that one silo makes alone shows its weights anyway."""
+        is_a_sum = assignment.job.action == "train" and len(assignment.silos) > 1
+        return is_a_sum and self.silos.has_secure_sums
+
+    def _begin_secure_sum(self, assignment: Assignment) -> SecureSum:
+        job, latest = assignment.job, max(self.history.models)
+        name = f"{assignment.track}/{latest}/{job.subject}/{job.number}"
+        return SecureSum(self.silos, assignment.silos, name)
+
     def _broadcast(self, assignments: Sequence[Assignment], arrays: ArrayRecord) -> list[Message]:
-        self._assignments, self._next = assignments, []
+        self._assignments, self._next, self._opened = assignments, [], None
+        first = assignments[0]
+        self._secure = self._begin_secure_sum(first) if self._is_secure(first) else None
         self._starts = {key: unpack(array.data) for key, array in arrays.items()}
         self._layouts, self._patches = dict(self._starts), dict[int, Weights]()
         self._outgoing: dict[str, dict[str, Array]] = defaultdict(dict)
@@ -157,46 +185,74 @@ class UnlearningStrategy(Strategy):
                     own["local"] = self.history.local_keys.get(silo)
                 jobs[silo].append(job.model_copy(update=own))
         self._jobs = jobs
-        return self.silos.messages(assignments[0].job.action, jobs, self._outgoing)
+        if not self._secure:
+            return self.silos.messages(first.job.action, jobs, self._outgoing)
+        steps = dict.fromkeys(self._secure.keys, self._secure.order)
+        asked = {silo: jobs[silo] for silo in steps}
+        return self.silos.messages("train", asked, self._outgoing, steps, wants_keys=True)
 
-    def _average(self, index: int, spool: Spool) -> Weights:
-        assignment, step, key = (
-            self._assignments[index],
-            self._steps[index],
-            array_key("model", index),
-        )
+    def _next_model(self, index: int, spool: Spool) -> Weights:
+        assignment, step = self._assignments[index], self._steps[index]
+        key = array_key("model", index)
         start, reply_of = self._starts[key], partial(spool.get, key)
+        if assignment.combine:
+            updates = (
+                Update(silo, part.images, reply_of(silo)) for silo, part in step.silos.items()
+            )
+            return checked(assignment.combine(start, updates), like=start)
+        job = self._job_of(min(step.silos), index)
+        fixed_point, total = self._opened or plain_sum(start, job, step, reply_of)
+        change = fixed_point.mean(total, math.fsum(part.weight for part in step.silos.values()))
         if not assignment.returns_patches:
-            return aggregate(assignment, start, step, reply_of)
+            return checked(add(start, change), like=start)
         previous = unpack(self.workspace.load(assignment.previous)) if assignment.previous else None
-        patch = self._patches[index] = mean_patch(
-            start, step, reply_of, assignment.momentum, previous
-        )
+        patch = self._patches[index] = patch_for(start, change, assignment.momentum, previous)
         return checked(apply_patch(start, patch), like=start)
 
     def _read(self, replies: Iterable[Message], spool: Spool) -> Iterator[tuple[int, events.Step]]:
         """Who did what for each assignment that enough silos answered."""
         answers = self.silos.answers(replies, self._layouts, spool)
-        for index, assignment in enumerate(self._assignments):
-            parts, missing = {}, {}
-            for silo in sorted(assignment.silos):
-                answer = answers.get(silo, Answer(None, "is offline"))
-                if answer.problem or not answer.reply:
-                    missing[silo] = str(answer.problem)
-                    continue
-                earlier_jobs = sum(silo in other.silos for other in self._assignments[:index])
-                keys = self._jobs[silo][earlier_jobs].models
-                parts[silo] = events.Part(
-                    **dict(answer.reply.results[earlier_jobs]),
-                    received=sum(len(self._outgoing[silo][key].data) for key in keys.values()),
-                    sent=spool.size(keys["model"], silo),
-                )
-            parent = assignment.model.number
-            step = events.Step(track=assignment.track, parent=parent, silos=parts, missing=missing)
+
+        def attendance(index: int) -> events.Step:
+            step = self._step(index, answers, spool)
+            check_attendance(self.workspace, self.settings.quorum, self._assignments[index], step)
+            return step
+
+        if self._secure:
+            job, start = self._job_of(min(self._secure.keys), 0), self._starts["model"]
+            self._opened = self._secure.open(answers, start, job, partial(attendance, 0))
+        for index in range(len(self._assignments)):
             # A standby that rides along must not hold up training. It lags instead.
             with suppress(*([NoQuorum] if index else [])):
-                check_attendance(self.workspace, self.settings.quorum, assignment, step)
-                yield index, step
+                yield index, attendance(index)
+
+    def _step(self, index: int, answers: Mapping[str, Answer], spool: Spool) -> events.Step:
+        assignment, parts = self._assignments[index], {}
+        missing = dict(self._secure.missing) if self._secure else {}
+        for silo in sorted(set(assignment.silos) - missing.keys()):
+            answer = answers.get(silo, Answer(None, "is offline"))
+            if answer.problem or not answer.reply:
+                missing[silo] = str(answer.problem)
+                continue
+            keys = self._job_of(silo, index).models
+            parts[silo] = events.Part(
+                **dict(answer.reply.results[self._earlier_jobs(silo, index)]),
+                received=sum(len(self._outgoing[silo][key].data) for key in keys.values()),
+                sent=self._opened[0].size if self._opened else spool.size(keys["model"], silo),
+            )
+        return events.Step(
+            track=assignment.track,
+            parent=assignment.model.number,
+            silos=parts,
+            missing=dict(sorted(missing.items())),
+            secure=self._secure is not None,
+        )
+
+    def _earlier_jobs(self, silo: str, index: int) -> int:
+        return sum(silo in other.silos for other in self._assignments[:index])
+
+    def _job_of(self, silo: str, index: int) -> Job:
+        return self._jobs[silo][self._earlier_jobs(silo, index)]
 
     def _metrics(self) -> MetricRecord:
         """Accuracy is of the model that the silos received, on their held-out images."""

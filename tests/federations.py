@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from client_app.app import app as client_app
 from fudws.cli.main import app as cli
 from fudws.runtime.flower.bundle import bundle_hash
-from fudws.runtime.keys import read_public_key
+from fudws_core.keys import read_public_key
 from fudws_core.protocol import Instruction
 from fudws_core.settings import Settings
 from server_app.app import app as server_app

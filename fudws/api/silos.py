@@ -8,8 +8,8 @@ from fudws.api.errors import our_errors
 from fudws.runtime.coordinator.deployment import Deployment
 from fudws.runtime.coordinator.enrolment import enrol, invite, revoke, settle_domain
 from fudws.runtime.coordinator.kit import write_kit
-from fudws.runtime.keys import fingerprint, parse_public_key, read_public_key
 from fudws_core.errors import FudwsError
+from fudws_core.keys import fingerprint, parse_public_key, read_public_key
 from server_app.workspace import Workspace
 from server_app.workspace.enrolment import enrol_simulated
 from server_app.workspace.requests import inbox_lock, take_in

@@ -22,7 +22,7 @@ from fudws.cli.forget import forget, retrain
 from fudws.cli.init import add_class, init
 from fudws.cli.predict import predict
 from fudws.cli.report import check_report, receipt, report
-from fudws.cli.silo import approve, archive, doctor, keygen, run
+from fudws.cli.silo import approve, archive, doctor, keygen, pin, run
 from fudws.cli.status import status
 from fudws.cli.terminal import messages
 from fudws.cli.train import prepare, train
@@ -71,7 +71,7 @@ for command in (
 silo = typer.Typer(help="Enrol silos, or be one.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(silo, name="silo")
 silo.command("list")(list_silos)
-for silo_command in (add, revoke, keygen, approve, archive, doctor, run):
+for silo_command in (add, revoke, keygen, approve, pin, archive, doctor, run):
     silo.command()(silo_command)
 
 

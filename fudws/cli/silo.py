@@ -1,6 +1,7 @@
-"""`fudws silo keygen`, `approve`, `archive`, `doctor` and `run`."""
+"""`fudws silo keygen`, `approve`, `pin`, `archive`, `doctor` and `run`."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +19,7 @@ def keygen(
     replace: Annotated[bool, Option("--replace", help="Overwrite the present key.")] = False,
 ) -> None:
     """Make this silo's key. Only its public half goes to the operator."""
-    from fudws.runtime.keys import fingerprint, make_silo_key, read_public_key
+    from fudws_core.keys import fingerprint, make_silo_key, read_public_key
     from fudws_core.policy import SiloHome
 
     home = SiloHome(folder)
@@ -50,6 +51,34 @@ def approve(
     approved = others if remove else [*others, digest]
     SiloHome.create(folder, policy.changed({"approved_bundles": approved}))
     say(f"{'No longer approved' if remove else 'Approved'}: {digest}")
+
+
+def pin(
+    fingerprints: Annotated[
+        list[str], Argument(metavar="FINGERPRINT...", help="As the other silos have told you.")
+    ],
+    folder: SiloFolder = Path(),
+    remove: Annotated[bool, Option("--remove", help="Take these pins back.")] = False,
+) -> None:
+    """Send weights only in secure sums with the silos that have these keys."""
+    from fudws_core.policy import FINGERPRINT, SiloHome
+
+    policy, given = SiloHome(folder).policy, [text.strip().lower() for text in fingerprints]
+    for text in given:
+        if not re.fullmatch(FINGERPRINT, text):
+            raise FudwsError(
+                f"{text!r} is no fingerprint. That has eight groups of four digits, joined by "
+                "hyphens, and `fudws silo doctor` shows each silo its own."
+            )
+        if remove and text not in policy.pinned_peers:
+            raise FudwsError(f"{text} is not pinned. silo.toml lists the keys that are.")
+    others = [other for other in policy.pinned_peers if other not in given]
+    pinned = others if remove else [*others, *dict.fromkeys(given)]
+    SiloHome.create(folder, policy.changed({"pinned_peers": pinned}))
+    if pinned:
+        say(f"Keys pinned: {len(pinned)}. This silo refuses a round that has any other silo in it.")
+    else:
+        say("No key is pinned, so this silo takes the coordinator's word for who its peers are.")
 
 
 def archive(
@@ -114,8 +143,8 @@ def run(
     """Dial the coordinator and answer it, until stopped or revoked."""
     from filelock import FileLock, Timeout
 
-    from fudws.runtime.keys import read_silo_key
     from fudws.runtime.silo.route import Route
+    from fudws_core.keys import read_silo_key
     from fudws_core.policy import SiloHome
 
     home = SiloHome(folder.resolve())

@@ -6,8 +6,8 @@ from client_app.verification import OnRecord, Subject
 from fudws.report.checking import confirm_key, read_document
 from fudws.report.facts import Standing
 from fudws.report.timeline import Timeline, label_of, select
-from fudws.runtime.keys import read_public_key
 from fudws_core.errors import FudwsError
+from fudws_core.keys import read_public_key
 from fudws_core.methods.base import ModelVersion
 from fudws_core.policy import SiloHome
 from server_app.workspace import events

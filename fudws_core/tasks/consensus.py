@@ -53,7 +53,8 @@ def propose(
     head = agreed["weight"]
     last, start = (own["weight"], own["fit"]) if own else (head, head)
     fit = fit_near(2 * head - last, start, inputs, labels, importance / importance.sum())
-    return {"weight": last + RELAXATION * (fit - head), **statistics}, fit
+    # Its own statistics go only once. A later sum that lacked this silo would give them away.
+    return {**common, "weight": last + RELAXATION * (fit - head)}, fit
 
 
 def fit_near(

@@ -11,6 +11,7 @@ from flwr.app import Message
 from safetensors import SafetensorError
 
 from fudws_core.protocol import Instruction, Refusal, Reply
+from fudws_core.sums.messages import Mask
 from fudws_core.weights import Weights, fault_in, unpack
 from server_app.workspace.contacts import NOT_APPROVED
 
@@ -25,9 +26,11 @@ REFUSALS: dict[Refusal, str] = {
         "the last line of its state/log.jsonl names them"
     ),
     "not-allowed": "refused under its policy; its log says why",
+    "secure-sum": "takes no part",
     "bad-task": "could not read the task; it may need the same version of fudws",
     "failed": "failed; its log says why",
 }
+MALFORMED = "sent a malformed reply"
 
 
 class Spool:
@@ -59,6 +62,8 @@ class Answer:
     reply: Reply | None
     # Finishes the sentence "Silo 'x' ...". None if the answer can be used.
     problem: str | None = None
+    # Its masked change, in that step of a secure sum.
+    masked: bytes = b""
 
 
 def read_answer(
@@ -77,15 +82,19 @@ def read_answer(
         if reply.refusal:
             detail = f": {reply.detail}" if reply.detail else ""
             return Answer(reply, REFUSALS[reply.refusal] + detail)
+        if isinstance(task.sum_step, Mask):
+            return Answer(reply, masked=message.content.array_records["models"]["0"].data)
         for index, (job, result) in enumerate(zip(task.jobs, reply.results, strict=True)):
             if job.action != "train":
                 continue
             if result.images <= 0 or result.weight <= 0:
                 return Answer(reply, "sent a sample count that is not positive")
+            if task.sum_step:
+                continue
             blob = message.content.array_records["models"][str(index)].data
             if fault := fault_in(unpack(blob), like=sent[job.models["model"]]):
                 return Answer(reply, f"sent {fault}")
             spool.put(job.models["model"], task.silo, blob)
     except (ValueError, KeyError, TypeError, SafetensorError):
-        return Answer(None, "sent a malformed reply")
+        return Answer(None, MALFORMED)
     return Answer(reply)

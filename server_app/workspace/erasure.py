@@ -19,6 +19,7 @@ from server_app.workspace.restoring import seal
 PATIENCE_SETTINGS = {
     "round_deadline",
     "connect_wait",
+    "secure_sums",
     "quorum",
     "keep_standbys",
     "keep_solo_models",

@@ -69,6 +69,8 @@ class Step(Record):
     parent: int
     silos: dict[str, Part] = {}
     missing: dict[str, str] = {}
+    # The coordinator got the silos' weights only as a secure sum.
+    secure: bool = False
 
 
 class Round(Step):

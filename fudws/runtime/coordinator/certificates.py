@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
-from fudws.runtime.keys import new_key
 from fudws_core.addresses import Address
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
+from fudws_core.keys import new_key
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
 SERVER_LIFE = timedelta(days=365)

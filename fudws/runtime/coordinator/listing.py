@@ -7,7 +7,7 @@ from fudws.runtime.coordinator.certificates import Certificates
 from fudws.runtime.coordinator.enrolment import invited
 from fudws.runtime.coordinator.fleet import served_fleet
 from fudws.runtime.flower.bundle import bundle_hash
-from fudws.runtime.keys import fingerprint
+from fudws_core.keys import fingerprint
 from fudws_core.records import Record
 from server_app.workspace import Workspace
 from server_app.workspace.contacts import NOT_APPROVED, read_contacts

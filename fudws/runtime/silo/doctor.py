@@ -12,11 +12,11 @@ from datetime import UTC, datetime
 from urllib.parse import unquote, urlsplit
 
 from fudws.runtime.flower.supernode import TIMEOUT, ask_about_key
-from fudws.runtime.keys import fingerprint, read_public_key, read_silo_key
 from fudws.runtime.silo.health import check_approval
 from fudws.runtime.silo.route import Route, ignore_proxy_variables
 from fudws_core.addresses import Address
 from fudws_core.errors import FudwsError, explain
+from fudws_core.keys import fingerprint, read_public_key, read_silo_key
 from fudws_core.policy import SiloHome
 from fudws_core.records import Record
 

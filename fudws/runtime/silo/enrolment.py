@@ -5,9 +5,9 @@ import time
 from multiprocessing.connection import Connection
 
 from fudws.runtime.flower.supernode import ask_about_key
-from fudws.runtime.keys import read_silo_key
 from fudws.runtime.silo.node import fork
 from fudws.runtime.silo.route import Route
+from fudws_core.keys import read_silo_key
 from fudws_core.policy import SiloHome
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,10 @@ from federations import CLASSES, command, draw_domain, operate, write_domain
 from fudws.runtime.coordinator.certificates import Certificates, read_certificate
 from fudws.runtime.coordinator.deployment import Deployment
 from fudws.runtime.flower.bundle import bundle_hash
-from fudws.runtime.keys import read_public_key
 from fudws.runtime.silo.route import Route
 from fudws_core.addresses import parse_address
 from fudws_core.errors import FudwsError
+from fudws_core.keys import read_public_key
 from fudws_core.policy import Policy, SiloHome
 from server_app.workspace import Workspace, hold, is_held
 from server_app.workspace.exports import export

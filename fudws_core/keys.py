@@ -57,6 +57,10 @@ def parse_public_key(content: bytes, source: str) -> str:
             f"{source} is not the silo.pub that `fudws silo keygen` writes. Ask the silo to send "
             "that file again, unchanged."
         )
+    return public_pem(key)
+
+
+def public_pem(key: ec.EllipticCurvePublicKey) -> str:
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 

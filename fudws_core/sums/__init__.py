@@ -1,0 +1,1 @@
+"""Adding up the silos' changes, so that the coordinator need see only the sum."""
