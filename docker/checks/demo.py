@@ -105,13 +105,15 @@ def start_training(count):
 
 
 def freeze_mid_round(silo):
-    """Its lock stalls the silo's next task, so the round that has reached it cannot end."""
+    """Once the silo has dealt its shares, its lock stalls its next task, which is to mask."""
     demo.shell(
         silo,
-        """asked() { grep -c '"action": "train"' /silo/state/log.jsonl; }
-        before=$(asked)
-        while [ "$(asked)" = "$before" ]; do [ $SECONDS -lt 300 ] || exit 1; sleep 0.05; done
-        exec 9>>/silo/state/lock; flock 9; sleep 600 >/dev/null 2>&1 &""",
+        """cd /silo/state; exec 9>>lock
+        has_dealt() { grep '"event": "request"' log.jsonl | tail -1 | grep -q '"sum": "share"'; }
+        until has_dealt && flock 9 && has_dealt; do
+            flock -u 9; [ $SECONDS -lt 300 ] || exit 1; sleep 0.02
+        done
+        sleep 600 >/dev/null 2>&1 &""",
     )
     begun = demo.exec(silo, "cat", "/silo/state/log.jsonl").count('"event": "request"')
     eventually("a task", lambda: demo.docker("logs", silo).count("Received successfully") > begun)
@@ -134,7 +136,7 @@ def simulate(volumes, script, workspace):
 
 
 def train_like_simulation(kit):
-    """Training gives the very model that simulation gives."""
+    """Training by secure sums gives the very model that simulation gives."""
     set_setting("local-epochs", 0.1)
     operator("train", "/workspace", "--rounds", 2)
     volumes = [f"--volume={PROJECT}_{silo}-images:/data/{silo}:ro" for silo in SILOS]
@@ -144,6 +146,7 @@ def train_like_simulation(kit):
     simulated = simulate(volumes, script, "/tmp/simulated")
     deployed = status()
     assert deployed["rounds"] == 2 and deployed["contributors"] == SILOS
+    assert all(made["secure"] for made in models_made())
     assert deployed["model"] == simulated["model"], (deployed, simulated)
 
 
@@ -162,12 +165,14 @@ def keep_the_control_api_private(kit):
 
 
 def survive_kills(kit):
-    """A silo is killed mid-round, then the coordinator, and training carries on."""
+    """A silo is killed in the middle of a secure round, then the coordinator. Training goes on."""
     training = start_training(4)
     freeze_mid_round("optdigits")
     demo.docker("kill", "optdigits")
     eventually("a round without the silo", lambda: "optdigits" in rounds()[-1]["missing"])
     assert training.wait(PATIENCE) == 0
+    # The others had masked against it, and so had to give up shares of its key.
+    assert '"sum": "confirm"' in demo.exec("mnist", "cat", "/silo/state/log.jsonl")
     demo.docker("start", "optdigits")
 
     training = start_training(3)

@@ -19,9 +19,11 @@ from fudws_core.methods.schedule import (
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace, events
 from server_app.workspace.history import History
+from server_app.workspace.secure_sums import has_secure_sums
 from server_app.workspace.solo_models import rounds_lacking
 
 START_SECONDS, EXCHANGE_SECONDS = 2.0, 0.2
+SECURE_EXCHANGES = 3
 # Passing the images through a network once, as a share of training it on them.
 FORWARD_PASS = 0.5
 # A patch is this share of the model.
@@ -54,7 +56,10 @@ def latest_parts(workspace: Workspace) -> tuple[dict[str, events.Part], float]:
     return parts, median(gaps) if len(gaps) > 2 else sum(part.seconds for part in parts.values())
 
 
-def estimate(workspace: Workspace, silos: Sequence[str], work: Workload) -> events.Cost:
+def estimate(
+    workspace: Workspace, settings: Settings, silos: Sequence[str], work: Workload
+) -> events.Cost:
+    exchanges_a_sum = SECURE_EXCHANGES if has_secure_sums(workspace.history, settings) else 1
     parts, round_seconds = latest_parts(workspace)
     own = {silo: parts[silo] for silo in silos if silo in parts}
     lengths = {silo: work.training + work.solo_rounds.get(silo, 0) for silo in own}
@@ -72,7 +77,7 @@ def estimate(workspace: Workspace, silos: Sequence[str], work: Workload) -> even
         # Simulated silos take turns on the same cores.
         everyone = sum(part.seconds for part in parts.values()) or 1
         wait = max(training, round_seconds * compute / everyone)
-    wait += START_SECONDS + work.head_exchanges * EXCHANGE_SECONDS
+    wait += START_SECONDS + work.head_exchanges * EXCHANGE_SECONDS * exchanges_a_sum
     classes = len(workspace.history.classes)
     head_bytes = 8 * (classes + 1) * USUAL_FEATURES * work.head_exchanges
     return events.Cost(
@@ -94,12 +99,14 @@ def cost_of_rounds(
 ) -> events.Cost:
     """With the head that ends them."""
     if workspace.history.has_frozen_backbone:
-        return estimate(workspace, silos, Workload(1, 0, 0, FROZEN_HEAD_EXCHANGES))
+        return estimate(workspace, settings, silos, Workload(1, 0, 0, FROZEN_HEAD_EXCHANGES))
     models = rounds if settings.half_traffic else 2 * rounds
     if not fits_head(workspace.history, settings):
-        return estimate(workspace, silos, Workload(rounds, rounds, models))
+        return estimate(workspace, settings, silos, Workload(rounds, rounds, models))
     training = rounds + FORWARD_PASS / settings.local_epochs
-    return estimate(workspace, silos, Workload(rounds + 1, training, models + 1, HEAD_EXCHANGES))
+    return estimate(
+        workspace, settings, silos, Workload(rounds + 1, training, models + 1, HEAD_EXCHANGES)
+    )
 
 
 def cost_of_surgery(
@@ -115,7 +122,7 @@ def cost_of_surgery(
         models=1 + times * 2 * PATCH * recovery.rounds + 4 * tested,
         head_exchanges=times * HEAD_EXCHANGES,
     )
-    return estimate(workspace, silos, work)
+    return estimate(workspace, settings, silos, work)
 
 
 def cost_of_merge(workspace: Workspace, settings: Settings, silos: Sequence[str]) -> events.Cost:
@@ -134,4 +141,4 @@ def cost_of_merge(workspace: Workspace, settings: Settings, silos: Sequence[str]
         head_exchanges=heads * HEAD_EXCHANGES,
         solo_rounds=rounds_lacking(workspace, settings, silos),
     )
-    return estimate(workspace, silos, work)
+    return estimate(workspace, settings, silos, work)
