@@ -19,7 +19,7 @@ from fudws_core.models.build import is_user_model
 from fudws_core.policy import Policy
 from fudws_core.protocol import Instruction, Inventory, Reply, Result
 from fudws_core.sums.contributor import Objection
-from fudws_core.sums.messages import Mask, Share
+from fudws_core.sums.messages import Confirm, Mask, Share, Unmask
 from fudws_core.weights import pack
 
 
@@ -61,7 +61,7 @@ class Visit:
     def obey(self) -> tuple[Reply, dict[str, bytes]]:
         task, sums = self.task, SiloSums(self.state.home)
         order = task.sum_step
-        if order and not isinstance(order, Share):
+        if isinstance(order, Mask | Confirm | Unmask):
             answered, masked = sums.follow(order)
             return Reply(era=task.era, sum=answered), masked
         sums.abandon()
@@ -73,6 +73,8 @@ class Visit:
             reply = reply.model_copy(update={"sum": held})
         if task.wants_keys:
             reply = reply.model_copy(update={"keys": sums.advertise(task)})
+        if task.wants_keys and not order:
+            reply = reply.model_copy(update={"opened": sums.opened()})
         return reply, {key: pack(trained.reply) for key, trained in made.items()}
 
     def do_jobs(self) -> tuple[list[Result], dict[str, Trained]]:
@@ -123,7 +125,7 @@ def answer(
     with suppress(OSError):
         sent = sum(map(len, updates.values()))
         # No log may hold a share of a secret.
-        unlogged: dict[str, Any] = {"sum": True, "keys": True}
+        unlogged: dict[str, Any] = {"sum": True, "keys": True, "opened": True}
         if simulated:
             # Its log lies in the workspace, and outlives its erasure.
             unlogged["results"] = {"__all__": {"evaluation"}}

@@ -70,9 +70,11 @@ class Workbench:
         if parcel is None or role != self.job.parcel_role:
             return unpack(blob)
         if parcel.base:
-            weights = apply_patch(unpack(read_parcel(self.home, parcel.base)), unpack(blob))
+            weights = unpack(read_parcel(self.home, parcel.base))
+            # The hash alone says which model it is, whatever patch came with it.
             if parcel.base == parcel.hash:
                 return weights
+            weights = apply_patch(weights, unpack(blob))
             blob = pack(weights)
         keep_parcel(self.home, self.store, parcel, blob, parcel.hash == self.task.origin)
         return weights if parcel.base else unpack(blob)

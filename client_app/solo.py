@@ -50,6 +50,8 @@ def train_solo_model(bench: Workbench, origin: Weights, pause_at: float) -> Weig
     task, source = bench.task, bench.images.source
     if bench.job.parcel is None or bench.job.parcel.hash != task.origin:
         raise ValueError("A solo model starts from the origin, and from no other model.")
+    if bench.job.number < 1:
+        raise ValueError("A solo model has at least one round. Without one, it would add zeros.")
     kind = solo_recipe(task.settings, task.origin)
     weights, done = origin, 0
     stored = usable_solo_model(bench.home, source.ids, source.labels, source.pixel_rule)

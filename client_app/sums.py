@@ -1,6 +1,7 @@
 """A silo's part in secure sums: its policy, and its secrets from one step to the next."""
 
 import hashlib
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,6 +24,8 @@ REMEMBERED_ROUNDS = 100
 class InProgress(Record):
     session: Session
     weight: float
+    # Of the change that is held back.
+    checksum: int
 
 
 class Opened(Record):
@@ -94,10 +97,11 @@ class SiloSums:
         change = change_in(trained.reply, trained.start, task.jobs[0])
         session, sealed = contributor.deal_shares(own, order, work_digest(task, blobs))
         delete(self.keys_file)
-        write_atomically(self.change_file, pack(change), durable=False)
-        save(self.session_file, InProgress(session=session, weight=weight))
-        earlier = self._opened().get(order.round, [])
-        return SumReply(sealed=sealed, magnitudes=magnitudes_of(change), opened_before=earlier)
+        # A checksum is quicker than waiting for the disk.
+        write_atomically(self.change_file, blob := pack(change), durable=False)
+        state = InProgress(session=session, weight=weight, checksum=zlib.crc32(blob))
+        save(self.session_file, state)
+        return SumReply(sealed=sealed, magnitudes=magnitudes_of(change))
 
     def follow(self, order: Mask | Confirm | Unmask) -> tuple[SumReply, dict[str, bytes]]:
         """The new state is on disk before the reply leaves, so no crash lets a step be repeated."""
@@ -118,29 +122,31 @@ class SiloSums:
             session = contributor.take_shares(state.session, order)
             self._check_repeat(session.order.round, sorted(session.shares))
             reply = SumReply(context=session.context)
-            arrays = {"0": self._masked(session, order, state.weight)}
-        save(self.session_file, InProgress(session=session, weight=state.weight))
+            arrays = {"0": self._masked(session, order, state)}
+        save(self.session_file, state.model_copy(update={"session": session}))
         delete(self.change_file)
         return reply, arrays
 
-    def _masked(self, session: Session, order: Mask, weight: float) -> bytes:
-        change = unpack(self.change_file.read_bytes())
+    def _masked(self, session: Session, order: Mask, state: InProgress) -> bytes:
+        if zlib.crc32(blob := self.change_file.read_bytes()) != state.checksum:
+            raise Objection("its change was damaged on its disk")
+        change = unpack(blob)
         fixed_point = FixedPoint(change, order.scale)
-        codes = fixed_point.encode(change, weight)
+        codes = fixed_point.encode(change, state.weight)
         for mask, sign in contributor.masks(session, fixed_point.size):
             fixed_point.add(codes, mask, sign)
         return bytes(codes)
 
-    def _opened(self) -> dict[str, list[str]]:
+    def opened(self) -> dict[str, list[str]]:
         file = self.opened_file
         return Opened.model_validate_json(file.read_bytes()).rounds if file.exists() else {}
 
     def _check_repeat(self, round_name: str, silos: list[str]) -> None:
-        if self._opened().get(round_name, silos) != silos:
+        if self.opened().get(round_name, silos) != silos:
             raise Objection("this round was opened before, with other silos in it")
 
     def _remember(self, round_name: str, silos: list[str]) -> None:
-        rounds = [*self._opened().items(), (round_name, silos)]
+        rounds = [*self.opened().items(), (round_name, silos)]
         save(self.opened_file, Opened(rounds=dict(rounds[-REMEMBERED_ROUNDS:])))
 
 

@@ -203,3 +203,5 @@ class Reply(Record):
     results: list[Result] = []
     sum: SumReply | None = None
     keys: RoundKeys | None = None
+    # Round -> who was in its secure sum, for the latest that the silo has helped to open.
+    opened: dict[str, list[str]] = {}

@@ -7,6 +7,7 @@ because Flower pays a request for each array. `start` runs plain FedAvg on them.
 
 import logging
 import math
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -150,8 +151,11 @@ class UnlearningStrategy(Strategy):
         return is_a_sum and self.silos.has_secure_sums
 
     def _begin_secure_sum(self, assignment: Assignment) -> SecureSum:
-        job, latest = assignment.job, max(self.history.models)
-        name = f"{assignment.track}/{latest}/{job.subject}/{job.number}"
+        job, latest = assignment.job, self.history.tracks.get(assignment.track, [assignment.model])
+        name = f"{assignment.track}/{latest[-1].number}/{job.subject}/{job.number}"
+        # The operator has chosen that this erasure waits for nobody.
+        if any(request.allow_missing for request in self.history.pending):
+            name += f"/{secrets.token_hex(4)}"
         return SecureSum(self.silos, assignment.silos, name)
 
     def _broadcast(self, assignments: Sequence[Assignment], arrays: ArrayRecord) -> list[Message]:
@@ -215,7 +219,9 @@ class UnlearningStrategy(Strategy):
 
         def attendance(index: int) -> events.Step:
             step = self._step(index, answers, spool)
-            check_attendance(self.workspace, self.settings.quorum, self._assignments[index], step)
+            # A second try has the silos of the first, which were enough then.
+            quorum = 0 if self._secure and self._secure.is_second_try else self.settings.quorum
+            check_attendance(self.workspace, quorum, self._assignments[index], step)
             return step
 
         if self._secure:

@@ -9,7 +9,7 @@ WorkspaceFolder = Annotated[Path, typer.Argument(metavar="WORKSPACE", show_defau
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 AllowMissing = Annotated[
-    bool, typer.Option("--allow-missing", help="Go on although a remaining domain is offline.")
+    bool, typer.Option("--allow-missing", help="Go on although a remaining silo is offline.")
 ]
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Run code that the export names or holds.")

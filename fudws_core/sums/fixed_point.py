@@ -61,7 +61,7 @@ class FixedPoint:
     def __init__(self, like: Weights, scale: Scale) -> None:
         self.like, self.widths = like, widths_of(like, scale.bits)
         self.steps = dict(zip(self.widths, scale.steps, strict=True))
-        self.counts = dict.fromkeys(sorted({32, scale.bits}, reverse=True), CHECKSUMS)
+        self.counts: dict[int, int] = {32: CHECKSUMS, scale.bits: CHECKSUMS}
         for name, width in self.widths.items():
             self.counts[width] += like[name].numel()
         self.counts = {width: count + -count % CHECKSUMS for width, count in self.counts.items()}

@@ -84,8 +84,6 @@ class SumReply(Record):
     # Share.
     sealed: dict[str, Hex] = {}
     magnitudes: list[Magnitude] = []
-    # Who was in this round's sum when it was opened before, if it was.
-    opened_before: list[str] = []
     # Mask: a digest of all that the silos must have been told alike.
     context: Bytes32 | None = None
     # Confirm.

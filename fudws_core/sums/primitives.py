@@ -66,13 +66,13 @@ def pairwise_mask(secret: str, public: str, context: str, size: int) -> bytes:
 
 
 def split(secret: str, threshold: int, holders: list[str]) -> dict[str, str]:
-    shares = Shamir.split(threshold, len(holders), bytes.fromhex(secret))
+    shares = Shamir.split(threshold, len(holders), bytes.fromhex(secret), ssss=False)
     return {holder: share.hex() for holder, (_, share) in zip(holders, shares, strict=True)}
 
 
 def combine(shares: Mapping[str, str], threshold: int, holders: list[str]) -> str:
     points = [(holders.index(name) + 1, bytes.fromhex(share)) for name, share in shares.items()]
-    return Shamir.combine(points[:threshold]).hex()
+    return Shamir.combine(points[:threshold], ssss=False).hex()
 
 
 def sign(key: ec.EllipticCurvePrivateKey, *parts: object) -> str:

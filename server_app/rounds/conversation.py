@@ -1,5 +1,6 @@
 """Messages to the silos and their answers. What a silo says of itself is acted on at once."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 
@@ -37,6 +38,8 @@ class Conversation:
         # Silo -> the hashes of the parcels that it has kept.
         self.held: dict[str, list[str]] = {}
         self._round_keys: dict[str, RoundKeys] = {}
+        # Silo -> round -> who was in its sum, if that silo has helped to open it.
+        self.opened: dict[str, dict[str, list[str]]] = defaultdict(dict)
         self.has_secure_sums = has_secure_sums(workspace.history, settings)
 
     def look_for_requests(self) -> None:
@@ -84,8 +87,9 @@ class Conversation:
         """
         silos = self.workspace.history.remaining
         self.roster.wait_for(silos, wait)
-        # An erasure has silos delete their keys.
-        self._round_keys = {}
+        # An erasure has silos delete their keys, and their record of sums.
+        self._round_keys.clear()
+        self.opened.clear()
         answers = self._query(silos, min(QUERY_DEADLINE, self.settings.round_deadline))
         accounts = {silo: answer.reply for silo, answer in answers.items() if answer.reply}
         for silo, reply in accounts.items():
@@ -159,5 +163,6 @@ class Conversation:
             and are_signed(keys, identity, history.origin.hash)
         ):
             self._round_keys[silo] = keys
+        self.opened[silo].update(reply.opened)
         if reply.inventory:
             record_inventory(workspace, silo, reply.inventory)

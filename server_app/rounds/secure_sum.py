@@ -1,5 +1,6 @@
 """The coordinator's side of a secure sum. docs/secure-sums.md has the protocol."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from fudws_core.errors import FudwsError
@@ -23,6 +24,19 @@ from server_app.rounds.conversation import Conversation
 from server_app.rounds.replies import MALFORMED, Answer
 
 LEFT_OUT = "was not in this round's first try, so a second sum would reveal its weights"
+ONE_SILO = ' To go on with one silo, whose weights are then seen, set secure-sums = "off".'
+UNKNOWN = "is not enrolled"
+NEEDS_THE_SAME_SILOS = (
+    "The round was discarded. It was summed once before it was interrupted, and a second sum "
+    "without those silos would reveal their weights. Run the command again when they are back, or "
+    "forget them. `fudws forget --allow-missing` finishes an erasure all the same."
+)
+
+
+def opened_before(opened: Mapping[str, Mapping[str, list[str]]], name: str) -> list[str]:
+    """Who was in this round's sum, as most silos remember it. Empty if it is a new round."""
+    memories = Counter(tuple(own[name]) for own in opened.values() if name in own)
+    return list(max(sorted(memories), key=memories.__getitem__, default=()))
 
 
 class SecureSum:
@@ -31,6 +45,12 @@ class SecureSum:
     def __init__(self, conversation: Conversation, silos: Sequence[str], name: str) -> None:
         self.conversation = conversation
         keys, self.missing = conversation.take_round_keys(silos)
+        if first_try := opened_before(conversation.opened, name):
+            if away := {s: self.missing.get(s, UNKNOWN) for s in first_try if s not in keys}:
+                raise NoQuorum(absences(away) + NEEDS_THE_SAME_SILOS)
+            self.missing |= dict.fromkeys(keys.keys() - first_try, LEFT_OUT)
+            keys = {silo: keys[silo] for silo in first_try}
+        self.is_second_try = bool(first_try)
         # A silo that wants more contributors than there are must not hold up the others.
         while fussy := [silo for silo in keys if keys[silo].least_contributors > max(len(keys), 2)]:
             least = keys.pop(fussy[0]).least_contributors
@@ -43,7 +63,7 @@ class SecureSum:
         self._check_enough(self.present)
 
     def open(
-        self, answers: Mapping[str, Answer], like: Weights, job: Job, check: Callable[[], None]
+        self, answers: Mapping[str, Answer], like: Weights, job: Job, check: Callable[[], object]
     ) -> tuple[FixedPoint, Codes]:
         """`answers` are to the job. `check` raises if `self.missing` is too much for the round."""
         dealt = self._dealers(answers, like)
@@ -88,15 +108,6 @@ class SecureSum:
                 dealt[silo] = own
             else:
                 self.missing[silo] = MALFORMED
-        if earlier := next((own.opened_before for own in dealt.values() if own.opened_before), []):
-            if away := {s: self.missing.get(s, "is offline") for s in earlier if s not in dealt}:
-                raise NoQuorum(
-                    f"{absences(away)}The round was discarded. It was summed once before it was "
-                    "interrupted, and a second sum without those silos would reveal their weights. "
-                    "Run the command again when they are back, or forget them."
-                )
-            self.missing |= dict.fromkeys(dealt.keys() - earlier, LEFT_OUT)
-            return {silo: dealt[silo] for silo in earlier}
         return dealt
 
     def _masks(self, dealers: list[str], context: str, size: int) -> Iterator[tuple[bytes, int]]:
@@ -111,6 +122,8 @@ class SecureSum:
         order = Unmask(survivors=survivors, signatures=signatures)
         replies = self._ask(dict.fromkeys(signatures or survivors, order), late)
         shares = {silo: own.shares for silo, own, _ in replies if own.shares.keys() == {*dealers}}
+        for silo in shares:
+            self.conversation.opened[silo][self.order.round] = survivors
         self._check_enough(shares, late)
         for dealer in dealers:
             held = {silo: shares[silo][dealer] for silo in sorted(shares)}
@@ -136,5 +149,5 @@ class SecureSum:
             raise NoQuorum(
                 f"{absences({**self.missing, **(late or {})})}The round was discarded: its secure "
                 f"sum needs {needed} silos, and has {len(silos)}. Run the command again when the "
-                "others are back."
+                "others are back." + (ONE_SILO if len(silos) == 1 else "")
             )

@@ -24,6 +24,8 @@ from server_app.workspace.events import Round
 from server_app.workspace.requests import submit
 from server_app.workspace.status import read_status
 
+WITH_ONE_SILO = {"quorum": 0.5, "secure_sums": "off"}
+
 
 @pytest.fixture
 def federation(tmp_path):
@@ -52,7 +54,9 @@ def test_a_round_goes_on_with_a_quorum_and_stops_without_one(federation):
     workspace = run(federation, "train", ["north", "south"], rounds=1)
     assert last_round(workspace).missing == {"west": "is offline"}
     with pytest.raises(FudwsError, match="needs 2 of 3"):
-        run(federation, "train", ["north"], rounds=1)
+        run(federation, "train", ["north"], rounds=1, secure_sums="off")
+    with pytest.raises(FudwsError, match='needs 2 silos, and has 1.*secure-sums = "off"'):
+        run(federation, "train", ["north"], rounds=1, quorum=0.3)
     assert federation.workspace.history.current == workspace.history.current
 
 
@@ -74,7 +78,7 @@ def test_a_node_with_a_key_that_is_not_enrolled_is_sent_nothing(federation, tmp_
 
 
 def test_surgery_needs_every_domain_unless_the_operator_says_otherwise(federation):
-    choices = {"names": "west", "method": "fudws-paper", "accept_unverified": True, "quorum": 0.5}
+    choices = {"names": "west", "method": "fudws-paper", "accept_unverified": True, **WITH_ONE_SILO}
     with pytest.raises(FudwsError, match="every remaining domain"):
         run(federation, "forget", ["north"], **choices)
     assert read_status(federation.workspace).pending == ["west"]
@@ -84,7 +88,9 @@ def test_surgery_needs_every_domain_unless_the_operator_says_otherwise(federatio
 
 def test_an_offline_silo_deletes_and_confirms_when_it_returns(federation):
     models = federation.home("south").models
-    workspace = run(federation, "forget", ["north"], names="west", method="retrain", quorum=0.5)
+    workspace = run(
+        federation, "forget", ["north"], names="west", method="retrain", **WITH_ONE_SILO
+    )
     assert read_status(workspace).outstanding_deletions == ["south"] and any(models.iterdir())
     assert read_status(run(federation, "contact")).outstanding_deletions == []
     assert not models.exists()
@@ -126,7 +132,9 @@ def test_a_withdrawal_is_understood_between_releases(federation):
 
 def test_classes_that_could_not_be_asked_about_go_on_record(federation):
     (federation.folder / "holdings.json").unlink()
-    workspace = run(federation, "forget", ["north"], names="west", method="retrain", quorum=0.5)
+    workspace = run(
+        federation, "forget", ["north"], names="west", method="retrain", **WITH_ONE_SILO
+    )
     assert (
         "south could not be asked" in report(workspace)["erasures"][0]["work"]["notes"][0]["text"]
     )

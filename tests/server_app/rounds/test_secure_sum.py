@@ -27,8 +27,8 @@ from fudws_core.errors import FudwsError
 from fudws_core.keys import fingerprint, read_public_key
 from fudws_core.sums.fixed_point import FixedPoint
 from fudws_core.sums.messages import Unmask
-from fudws_core.weights import unpack
-from server_app.strategy import UnlearningStrategy
+from fudws_core.weights import pack, unpack
+from server_app.strategy import UnlearningStrategy, as_array
 from server_app.workspace.events import Round
 
 SILOS = ("east", "north", "south", "west")
@@ -148,7 +148,7 @@ def test_a_secure_round_is_refused_below_the_threshold(federation, step):
     grid = Watched(federation, lose={"east": step, "west": step})
     with pytest.raises(FudwsError, match=r"(?s)'east' was lost.*needs 3 silos, and has 2"):
         train(federation, grid)
-    assert not rounds_in(federation.workspace) and len(grid.at("unmask")) < 3
+    assert not rounds_in(federation.workspace) and bool(grid.at("unmask")) == (step == "unmask")
 
 
 def test_a_secure_reply_has_no_correlation_with_its_weights(federation, monkeypatch):
@@ -221,17 +221,60 @@ def interrupt_after_the_sum(federation, online, monkeypatch):
 
 
 def test_a_secure_round_that_is_tried_again_has_the_same_silos(federation, monkeypatch):
-    interrupt_after_the_sum(federation, SILOS[:3], monkeypatch)
+    interrupt_after_the_sum(federation, SILOS[:2], monkeypatch)
     with pytest.raises(FudwsError, match=r"(?s)'east' is offline.*would reveal their weights"):
         train(federation, Watched(federation, SILOS[1:]))
-    assert "first try" in train(federation).missing["west"]
+    assert "first try" in train(federation, quorum=1).missing["west"]
     assert not train(federation).missing
+
+
+def test_a_secure_erasure_that_is_tried_again_need_not_wait(federation, monkeypatch):
+    def forget(online, **choices):
+        grid = Watched(federation, online)
+        return operate(federation.workspace, "forget", grid, method="retrain", **choices)
+
+    train(federation)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(UnlearningStrategy, "commit", lambda *_: 1 / 0)
+        forget(SILOS, names="west")
+    with pytest.raises(FudwsError, match=r"(?s)'east' is offline.*--allow-missing"):
+        forget(SILOS[1:], names="west")
+    history = forget(SILOS[1:], names="west", allow_missing=True).history
+    assert history.forgotten["west"].verdict == "exact"
+
+
+def test_one_silo_that_is_sent_another_model_spoils_the_secure_sum(federation):
+    class Lying(Watched):
+        def push_messages(self, messages):
+            for message in messages:
+                task, arrays = task_in(message), message.content["models"]
+                if task.silo == "west" and task.sum_step and arrays:
+                    weights = unpack(arrays["model"].data)
+                    arrays["model"] = as_array(pack(self.change(weights)))
+            super().push_messages(messages)
+
+    (grid := Lying(federation)).change = lambda weights: weights | {"0.bias": weights["0.bias"] + 1}
+    with pytest.raises(FudwsError, match="secure sum is damaged"):
+        train(federation, grid)
+
+    # A model that the silo holds comes as an empty patch, and its hash alone counts.
+    train(federation)
+    operate(federation.workspace, "prepare", Watched(federation), solo_only=True)
+    twin = shutil.copytree(federation.root, federation.root.with_name("twin"))
+    grid = Lying(federation)
+    grid.change = lambda patch: patch or {"0.bias": torch.ones(32)}
+    lied = operate(federation.workspace, "forget", grid, names="east", recovery_epochs=0.4)
+    shutil.rmtree(federation.root)
+    twin.rename(federation.root)
+    grid = Watched(federation)
+    honest = operate(federation.workspace, "forget", grid, names="east", recovery_epochs=0.4)
+    assert lied.history.current.hash == honest.history.current.hash
 
 
 def test_silos_refuse_a_second_secure_sum_that_the_coordinator_would_make(federation, monkeypatch):
     def ignore_the_first_try(task, reply):
         said = json.loads(reply.content["reply"]["json"])
-        said.get("sum", {}).pop("opened_before", None)
+        said.pop("opened", None)
         reply.content["reply"]["json"] = json.dumps(said)
 
     interrupt_after_the_sum(federation, SILOS, monkeypatch)
