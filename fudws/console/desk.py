@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
@@ -10,13 +11,16 @@ from fastapi import Depends, Request
 
 from fudws.api.events import LedgerNews
 from fudws.api.forgetting import carry_out
+from fudws.api.local_silos import recount
 from fudws.api.workspaces import up_to_date
 from fudws.report.timeline import Timeline
 from fudws_core.errors import FudwsError, explain
 from server_app.workspace import Workspace, events
 from server_app.workspace.following import Follower
+from server_app.workspace.history import History
 
 log = logging.getLogger(__name__)
+RECOUNT_SECONDS = 30
 
 
 class Desk(Follower):
@@ -24,6 +28,7 @@ class Desk(Follower):
         super().__init__(workspace)
         self.deployed = workspace.deployed
         self._timeline: Timeline | None = None
+        self._recounted: tuple[object, History] | None = None
         self._workers: list[threading.Thread] = []
 
     def timeline(self, workspace: Workspace) -> Timeline:
@@ -40,6 +45,17 @@ class Desk(Follower):
                 yield workspace
         else:
             yield up_to_date(self.folder)
+
+    def removed_images(self) -> dict[str, int]:
+        """By silo, of the current model. Simulated silos tell nobody, so they are recounted."""
+        with self.reading() as workspace:
+            history = workspace.history
+            if not self.deployed:
+                occasion = workspace.ledger.head, time.monotonic() // RECOUNT_SECONDS
+                if not self._recounted or self._recounted[0] != occasion:
+                    self._recounted = occasion, recount(Workspace(self.folder)).history
+                history = self._recounted[1]
+            return history.removed_from(history.current)
 
     @property
     def is_working(self) -> bool:

@@ -42,6 +42,7 @@ def overview(request: Request, desk: AtDesk) -> Response:
             request,
             "overview.html",
             state=read_status(workspace),
+            removed_images=desk.removed_images(),
             silos=silo_rows(workspace, listing, requests),
             requests=requests,
             pending=soonest_due_first(requests),

@@ -61,7 +61,7 @@ def show_request(request: Request, desk: AtDesk, request_id: str) -> Response:
                 "deployed": workspace.deployed,
                 "origin": origin_of(timeline.history),
                 "adopted_from": timeline.history.trainers,
-                "vanished_images": workspace.history.removed_from(workspace.history.current),
+                "vanished_images": desk.removed_images(),
                 "outside_copies": list(outside_copies(timeline, [row.request])),
             },
             activity=activity,

@@ -2,7 +2,7 @@
 
 from fudws_core.images.decode import owner_of
 from fudws_core.images.inference.findings import Findings
-from fudws_core.images.inference.site import ENOUGH_FOR_TWO_CLASSES
+from fudws_core.images.inference.odd_labels import ENOUGH_FOR_TWO_CLASSES
 from fudws_core.images.listing import NO_PATIENT, Listing
 from fudws_core.images.words import some
 

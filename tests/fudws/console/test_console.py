@@ -10,7 +10,16 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 from deployments import Deployment, eventually
 from fastapi.testclient import TestClient
-from federations import CLASSES, FleetGrid, command, make_workspace, operate, write_data
+from federations import (
+    CLASSES,
+    FleetGrid,
+    command,
+    draw_domain,
+    make_workspace,
+    operate,
+    write_data,
+    write_domain,
+)
 
 import fudws
 from fudws.console.access import Tokens
@@ -238,3 +247,10 @@ def test_a_silo_is_invited_enrolled_and_revoked_and_that_forgets_nothing(tmp_pat
     operator.post("/silos", name="mistake")
     command("silo", "revoke", federation.folder, "mistake")
     assert [silo.state for silo in read_listing(federation.workspace).silos] == ["enrolled"] * 3
+
+
+def test_the_overview_shows_images_that_a_simulated_silo_has_removed(tmp_path):
+    trained = operate(make_workspace(tmp_path), "train", rounds=1)
+    assert "still holds" not in Visitor(trained).text("/")
+    write_domain(trained.simulated_home("north").images, *(part[:40] for part in draw_domain(0)))
+    assert "The model still holds 20 images that north has removed" in Visitor(trained).text("/")
