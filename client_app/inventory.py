@@ -37,7 +37,7 @@ def take_inventory(home: SiloHome, task: Instruction, scan: Scan, tidy: bool = T
     return Inventory(
         removed={lineage: counts[0] for lineage, counts in gone.items()},
         archived={lineage: counts[1] for lineage, counts in gone.items()},
-        classes=None if scan.problems else np.unique(scan.table.labels).tolist(),
+        classes=None if scan.problems else scan.table.classes_held,
         withdrawn_from=[
             lineage
             for lineage, (removed, _) in gone.items()

@@ -13,7 +13,7 @@ from fudws_core.files import write_atomically
 from fudws_core.methods.schedule import solo_recipe, solo_schedule
 from fudws_core.patches import compress
 from fudws_core.protocol import Result, Scores, SoloModel
-from fudws_core.training.loop import outputs_of, train
+from fudws_core.training.loop import condensed_outputs, train
 from fudws_core.weights import Weights, difference, weights_of
 
 # Preparation reports back after this long, so that a kill or a deadline loses little.
@@ -40,7 +40,7 @@ def score_alone(bench: Workbench, solo: Weights) -> Scores | None:
     if not len(held_out):
         return None
     recipe.model.load_state_dict(solo)
-    outputs = outputs_of(recipe.model, held_out)
+    outputs = condensed_outputs(recipe.model.eval(), held_out, recipe.task)
     if recipe.blueprint.pretrained:
         outputs += recipe.task.priors(bench.training.labels, recipe.settings)
     return recipe.task.scores(outputs, held_out.labels)

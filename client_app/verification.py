@@ -20,8 +20,10 @@ from fudws_core.audit.membership import MembershipTest
 from fudws_core.errors import FudwsError
 from fudws_core.exported import load_export, model_hash
 from fudws_core.files import scratch_folder
-from fudws_core.images import Images, class_names, load_images
+from fudws_core.images import Images, class_names
 from fudws_core.images.classes import class_key
+from fudws_core.images.load import scan_images
+from fudws_core.images.silo import resize_of
 from fudws_core.images.split import read_record
 from fudws_core.models.build import build_model
 from fudws_core.models.norm import batch_norms, estimate_statistics
@@ -30,6 +32,7 @@ from fudws_core.protocol import Blueprint, Membership
 from fudws_core.records import Record
 from fudws_core.tasks import task_of
 from fudws_core.training.batches import Subset
+from fudws_core.training.loop import condensed_outputs
 from fudws_core.weights import unpack
 
 UNCHANGED_FOLDER = (
@@ -136,10 +139,7 @@ def read_images(source: Path, blueprint: Blueprint, seed: int, home: SiloHome | 
     ) as cache:
         if home and (split := home.cache / "split.npz").exists():
             shutil.copy(split, cache)
-        size, interpolation = blueprint.image_size, blueprint.interpolation
-        return load_images(
-            source, cache, blueprint.classes, size, seed, interpolation, blueprint.grey
-        )
+        return scan_images(source, cache, blueprint.classes, resize_of(blueprint)).split(seed)
 
 
 def silo_images(home: SiloHome, data: Path | None, blueprint: Blueprint, seed: int) -> Images:
@@ -153,16 +153,12 @@ def silo_images(home: SiloHome, data: Path | None, blueprint: Blueprint, seed: i
     return replace(images, held_out=images.held_out & np.isin(images.ids, recorded))
 
 
-@torch.no_grad()
 def logits_for(subject: Subject, images: Subset) -> Tensor:
     if subject.blueprint.norm == "per-silo" and batch_norms(subject.network):
         # From both sides alike, so that the statistics favour neither.
         estimate_statistics(subject.network, images.at_least_two().inputs())
-    # Not `outputs_of`: a .pt2 program refuses `eval()`, and every subject is in that mode already.
-    logits = torch.cat([subject.network(batch).float() for batch in images.inputs()])
-    if not logits.isfinite().all():
-        raise FudwsError(f"{subject.file} gives NaN or infinity. Ask for another export.")
-    return logits
+    # A .pt2 program refuses `eval()`, and every subject is in that mode already.
+    return condensed_outputs(subject.network, images, task_of(subject.blueprint))
 
 
 def measure(
@@ -173,9 +169,13 @@ def measure(
     before: np.ndarray | None = None,
 ) -> tuple[Measured, Membership, np.ndarray]:
     logits, held_out = logits_for(subject, images), ~test.is_member
-    labels = torch.from_numpy(subject.positions(classes))[images.labels]
+    labels = images.labels
+    if images.source.masks is None:
+        labels = torch.from_numpy(subject.positions(classes))[labels]
     task = task_of(subject.blueprint)
     values = task.membership_scores(logits, labels).numpy()
+    if not np.isfinite(values).all():
+        raise FudwsError(f"{subject.file} gives NaN or infinity. Ask for another export.")
     membership = test.measure(values, before)
     measured = Measured(
         file=str(subject.file),
@@ -197,13 +197,14 @@ def conclude(
     assumptions: list[str],
 ) -> Verification:
     known = np.all([each.positions(classes) >= 0 for each in (model, control) if each], axis=0)
-    if untested := int((~known[images.labels]).sum()):
+    is_testable = known[images.labels] if images.masks is None else np.ones(len(trained), bool)
+    if untested := int((~is_testable).sum()):
         assumptions = [
             *assumptions,
             f"{untested} images are of a class that has left the model, or came later.",
         ]
     # Images that came after the silo left are on neither side.
-    rows = np.flatnonzero((trained | images.held_out) & known[images.labels])
+    rows = np.flatnonzero((trained | images.held_out) & is_testable)
     tested = Subset(images, rows, torch.device("cpu"))
     test = MembershipTest(trained[rows], tested.groups)
     sides = patients(test)
@@ -284,7 +285,7 @@ def verify_on_folder(
     # With a false seed the control would show no signal, so a false seed cannot earn a pass.
     check_same_federation(control, model.blueprint, model.seed)
     classes = list(dict.fromkeys((control or model).blueprint.classes + model.blueprint.classes))
-    if control is None:
+    if control is None and model.blueprint.task == "classification":
         known = set(map(class_key, classes))
         classes = classes + [name for name in class_names(data) if class_key(name) not in known]
     blueprint = model.blueprint.model_copy(update={"classes": classes})

@@ -17,6 +17,7 @@ from client_app.store import ModelStore
 from client_app.trained import adoption_file, ids_at_training, read_ids, record_job
 from fudws_core.audit.membership import MembershipTest
 from fudws_core.evaluation.figures import Evaluation
+from fudws_core.evaluation.overlap import Overlap
 from fudws_core.hardware import default_threads, keep_freed_memory
 from fudws_core.images import Images
 from fudws_core.methods.federaser import keep_history
@@ -27,7 +28,7 @@ from fudws_core.policy import SiloHome
 from fudws_core.protocol import Instruction, Membership, Result, Scores
 from fudws_core.site import Site
 from fudws_core.training.batches import Subset
-from fudws_core.training.loop import outputs_of
+from fudws_core.training.loop import condensed_outputs
 from fudws_core.training.recipe import choose_device
 from fudws_core.weights import difference, halve, pack, weights_of
 
@@ -137,21 +138,22 @@ def run_silo_step(site: Site, method: str) -> None:
     step(site)
 
 
-def evaluate(home: SiloHome, site: Site) -> tuple[Scores | None, Evaluation | None]:
+def evaluate(home: SiloHome, site: Site) -> tuple[Scores | None, Evaluation | Overlap | None]:
     held_out, task, is_training = site.held_out, site.recipe.task, site.job.action == "train"
     if not len(held_out):
         return None, None
     own_statistics = site.recipe.blueprint.norm == "per-silo"
     if own_statistics:
         estimate_statistics(site.model, site.without_probes.at_least_two().inputs())
+    in_full = not (is_training or site.job.method)
     # Progress may be rough. Figures that go on record are of the model as it is exported.
     with site.recipe.autocast() if is_training else nullcontext():
-        logits = outputs_of(site.model, held_out)
+        logits = condensed_outputs(site.model.eval(), held_out, task, in_full)
     probes = probe_test(home, site, logits) if site.job.probes else None
     if own_statistics:
         site.load(site.received["model"])
     scores = task.scores(logits, held_out.labels).model_copy(update={"probes": probes})
-    if is_training or site.job.method or not logits.isfinite().all():
+    if not (in_full and task.membership_scores(logits, held_out.labels).isfinite().all()):
         return scores, None
     return scores, task.evaluation(logits, held_out.labels, held_out.groups)
 
@@ -170,7 +172,8 @@ def probe_test(home: SiloHome, site: Site, held_out_logits: torch.Tensor) -> Mem
     others = site.held_out.where(as_old := np.isin(site.held_out.ids, testable))
     if not len(probes) or not len(others):
         return None
-    logits = torch.cat([outputs_of(site.model, probes), held_out_logits[torch.from_numpy(as_old)]])
+    of_probes = condensed_outputs(site.model.eval(), probes, site.recipe.task)
+    logits = torch.cat([of_probes, held_out_logits[torch.from_numpy(as_old)]])
     values = site.recipe.task.membership_scores(logits, torch.cat([probes.labels, others.labels]))
     groups = np.concatenate([probes.groups, others.groups])
     test = MembershipTest(np.arange(len(values)) < len(probes), groups)

@@ -45,7 +45,10 @@ class AnySize(nn.Module):
         """At the model's own size, resizing changes nothing."""
         size, mode = (self.blueprint.image_size,) * 2, self.blueprint.interpolation
         resized = F.interpolate(images.float(), size, mode=mode, antialias=True)
-        return self.network(resized.clamp(0, 255))
+        logits = self.network(resized.clamp(0, 255))
+        if self.blueprint.task == "segmentation":
+            return F.interpolate(logits, images.shape[2:], mode="bilinear")
+        return logits
 
 
 def metadata_of(card: Card) -> dict[str, str]:

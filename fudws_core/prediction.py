@@ -1,4 +1,4 @@
-"""An exported model's classes for image files."""
+"""An exported model's answers for image files."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +11,14 @@ from torch import Tensor
 from fudws_core.errors import FudwsError
 from fudws_core.exported import load_export
 from fudws_core.hardware import cpu_allowance
-from fudws_core.images import image_files, read_image
-from fudws_core.images.decode import is_report
+from fudws_core.images import image_files
+from fudws_core.images.decode import decode_image, is_report
 from fudws_core.images.description import Description, grey_rule_of
+from fudws_core.images.listing import Decoded, Resize
 from fudws_core.models.norm import batch_norms, estimate_statistics
+from fudws_core.predicted_masks import PredictedMask, places_for, write_masks
 from fudws_core.protocol import Blueprint
 from fudws_core.records import Record
-from fudws_core.tasks import task_of
 from fudws_core.training.batches import inference_batch_size
 
 
@@ -29,19 +30,23 @@ class Prediction(Record):
 
 def read_batches(
     files: Sequence[Path], blueprint: Blueprint, grey: str | None = None
-) -> Iterator[Tensor]:
-    """Grey is scaled as given, or as the images' own site says, or as the federation did."""
+) -> Iterator[tuple[Tensor, list[tuple[int, int]]]]:
+    """With each image's own width and height.
+
+    Grey is scaled as given, or as the images' own site says, or as the federation did.
+    """
     size, folders = blueprint.image_size, {file.parent for file in files}
     rules = {folder: grey or grey_rule_of(folder) or blueprint.grey for folder in folders}
 
-    def read(file: Path) -> np.ndarray:
-        return read_image(file, size, blueprint.interpolation, rules[file.parent])
+    def read(file: Path) -> Decoded:
+        return decode_image(file, Resize(size, blueprint.interpolation, rules[file.parent]))
 
     parts = np.array_split(np.array(files), -(-len(files) // inference_batch_size(size)))
     with ThreadPoolExecutor(cpu_allowance()) as pool:
         for part in parts:
-            images = np.stack(list(pool.map(read, part)))
-            yield torch.from_numpy(images).permute(0, 3, 1, 2)
+            images = list(pool.map(read, part))
+            pixels = torch.from_numpy(np.stack([image.pixels for image in images]))
+            yield pixels.permute(0, 3, 1, 2), [image.size for image in images]
 
 
 def without_reports(files: list[Path]) -> list[Path]:
@@ -56,7 +61,8 @@ def predict(
     statistics_from: str | Path | None = None,
     trust_code: bool = False,
     grey: str | None = None,
-) -> list[Prediction]:
+    out: str | Path | None = None,
+) -> list[Prediction] | list[PredictedMask]:
     grey = grey and Description.parse({"grey": grey}, "the options").grey
     files = without_reports(image_files(paths))
     model, card = load_export(export, trust_code)
@@ -70,10 +76,19 @@ def predict(
             )
         # Folders hold one class each, and a batch should hold all.
         mixed = [sample[index] for index in np.random.default_rng(0).permutation(len(sample))]
-        estimate_statistics(model, read_batches(mixed, blueprint, grey))
+        estimate_statistics(model, (batch for batch, _ in read_batches(mixed, blueprint, grey)))
     batches = read_batches(files, blueprint, grey) if files else []
-    answers = (answer for batch in batches for answer in task_of(blueprint).answers(model(batch)))
+    outputs = (row for batch, sizes in batches for row in zip(model(batch), sizes, strict=True))
+    if blueprint.task == "segmentation":
+        places = places_for(files, Path(out) if out else None)
+        return write_masks(files, places, outputs, blueprint.classes)
+    if out:
+        raise FudwsError("This model classifies, and has no masks for --out. Try --csv.")
     return [
-        Prediction(file=str(file), label=label, probabilities=probabilities)
-        for file, (label, probabilities) in zip(files, answers, strict=True)
+        Prediction(
+            file=str(file),
+            label=blueprint.classes[int(logits.argmax())],
+            probabilities=dict(zip(blueprint.classes, logits.softmax(0).tolist(), strict=True)),
+        )
+        for file, (logits, _) in zip(files, outputs, strict=True)
     ]

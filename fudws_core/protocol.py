@@ -6,13 +6,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fudws_core.evaluation.figures import Evaluation
+from fudws_core.evaluation.overlap import Overlap
 from fudws_core.records import Count, Fraction, Record
-from fudws_core.settings import GreyRule, Settings, Weighting
+from fudws_core.settings import GreyRule, Settings, TaskName, Weighting
 from fudws_core.sums.messages import RoundKeys, SumReply, SumStep
 
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 ModelHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+MEASURES = {"classification": "Accuracy", "segmentation": "Dice"}
 
 
 class Blueprint(Record):
@@ -30,6 +32,12 @@ class Blueprint(Record):
     grey: GreyRule = "brightest"
     # The federation began from a model that was trained elsewhere, on an unknown split.
     adopted: bool = False
+    task: TaskName = "classification"
+
+    @property
+    def measure(self) -> str:
+        """What `Scores.accuracy` holds, as a heading."""
+        return MEASURES[self.task]
 
 
 class Notice(Record):
@@ -132,6 +140,8 @@ class Membership(Record):
 
 
 class Scores(Record):
+    """In segmentation, `accuracy` is the mean Dice of the images, and the other of the classes."""
+
     images: Count
     accuracy: Fraction
     balanced_accuracy: Fraction
@@ -152,7 +162,7 @@ class Result(Record):
     parents: list[int] = []
     scores: Scores | None = None
     # Of a job that only evaluates.
-    evaluation: Evaluation | None = None
+    evaluation: Evaluation | Overlap | None = None
     # Lists come only from steps that a deployed silo refuses.
     measures: dict[str, float | list[float]] = {}
 

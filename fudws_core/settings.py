@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from fudws_core.errors import FudwsError, suggest
 
@@ -96,6 +104,7 @@ def must_be_a_grey_rule(rule: str) -> str:
 
 
 GreyRule = Annotated[str, AfterValidator(must_be_a_grey_rule)]
+TaskName = Literal["classification", "segmentation"]
 # What a silo counts for in an average.
 Weighting = Literal["images", "root of images", "alike"]
 
@@ -108,14 +117,15 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 FIXED_AT_INIT = (
     *("model", "pretrained", "weights", "image_size", "interpolation", "mean", "std", "norm"),
-    *("grey", "origin", "frozen_backbone", "seed", "silos_per_domain"),
+    *("task", "grey", "origin", "frozen_backbone", "seed", "silos_per_domain"),
 )
 
 
-# Written only if they are set. Several baselines share the first two. A silo's policy has the rest,
-# and an app bundle from before secure sums, which could not obey them, fails on reading them.
+# Written only if they are set: two that baselines share, two of a site for segmentation, and a
+# silo's rules for secure sums. An older app bundle could not obey those, and fails on reading them.
 UNLISTED = (
     *("recovery_rounds", "keep_history"),
+    *("masks", "mask_values"),
     *("require_secure_sums", "least_contributors", "pinned_peers"),
 )
 # A key that starts like this is a method's own. Its MethodSettings class declares and checks it.
@@ -147,10 +157,14 @@ class Settings(Options):
                 raise FudwsError(f"Wrong setting in {source}:\n  {cls.unknown(key)}")
         return settings
 
+    task: TaskName = setting(
+        "classification",
+        "Fixed at init. classification gives an image one class, and segmentation each pixel.",
+    )
     model: str = setting(
         "small-cnn",
         "Fixed at init. small-cnn, digit-cnn, vgg16, resnet18, resnet50, vit, dinov2, any timm "
-        "name, or module:factory.",
+        "name, or module:factory. Segmentation takes unet, or module:factory.",
     )
     pretrained: bool = setting(False, "Fixed at init. Start from the model's public weights.")
     weights: str = setting(
@@ -292,6 +306,13 @@ class Settings(Options):
         """Who trained the model that is to be adopted. Empty if there is no such model."""
         names = [name.strip() for name in self.trained_by.split(",") if name.strip()]
         return [] if names == ["none"] else list(dict.fromkeys(names))
+
+    @model_validator(mode="before")
+    @classmethod
+    def segment_with_a_unet(cls, given: dict[str, Any]) -> dict[str, Any]:
+        has_no_model = given.get("model", "small-cnn") == "small-cnn"
+        is_segmentation = given.get("task") == "segmentation"
+        return {**given, "model": "unet"} if is_segmentation and has_no_model else given
 
     @field_validator("trained_by", mode="before")
     @classmethod

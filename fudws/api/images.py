@@ -1,6 +1,7 @@
 """`fudws.check` and `fudws.predict`."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,13 +10,16 @@ from client_app.trained import count_gone
 from fudws.api.errors import our_errors
 from fudws_core.errors import FudwsError
 from fudws_core.images import Survey, describe, survey
+from fudws_core.images.mask_files import check_mask_classes
 from fudws_core.images.silo import resize_of
 from fudws_core.images.split import read_record
 from fudws_core.images.survey import Context
 from fudws_core.images.withdrawals import Withdrawals
 from fudws_core.policy import SiloHome
+from fudws_core.settings import Settings
 
 if TYPE_CHECKING:
+    from fudws_core.predicted_masks import PredictedMask
     from fudws_core.prediction import Prediction
 
 
@@ -24,6 +28,7 @@ def check(
     images: str | Path,
     classes: Sequence[str] | None = None,
     *,
+    task: str | None = None,
     silo: str | Path | None = None,
     describe_in: str | Path | None = None,
     preview: str | Path | None = None,
@@ -38,10 +43,15 @@ def check(
         classes = blueprint.classes
     if preview:
         _check_preview(Path(preview), Path(images))
-    context = _context_of(state) if state else None
+    context = _context_of(state) if state else Context()
+    if task:
+        with_masks = Settings.parse({"task": task}, "the options").task == "segmentation"
+        context = replace(context, resize=context.resize._replace(with_masks=with_masks))
+    if with_masks := context.resize.with_masks:
+        check_mask_classes(classes or ())
     found = survey(images, classes or None, context, Path(preview) if preview else None)
     if describe_in:
-        describe(images, Path(describe_in), classes or (), found.problems)
+        describe(images, Path(describe_in), classes or (), found.problems, with_masks)
     # A withdrawn silo hears of no later model, so it cannot know what that holds.
     if state and not state.home.withdrawn.exists():
         found.vanished_images = count_gone(state.home, state.memory.lineage, found.ids)[0]
@@ -70,8 +80,12 @@ def predict(
     statistics_from: str | Path | None = None,
     trust_code: bool = False,
     grey: str | None = None,
-) -> "list[Prediction]":
-    """Classify image files, and the images under folders, with an exported model."""
+    out: str | Path | None = None,
+) -> "list[Prediction] | list[PredictedMask]":
+    """Run an exported model on image files, and on the images under folders.
+
+    A model that segments writes its masks into the new folder `out`.
+    """
     from fudws_core import prediction
 
-    return prediction.predict(model, images, statistics_from, trust_code, grey)
+    return prediction.predict(model, images, statistics_from, trust_code, grey, out)

@@ -8,6 +8,12 @@ import typer
 WorkspaceFolder = Annotated[Path, typer.Argument(metavar="WORKSPACE", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+TaskOption = Annotated[
+    str | None,
+    typer.Option(
+        "--task", help="classification, the default, or segmentation. That needs --classes."
+    ),
+]
 AllowMissing = Annotated[
     bool, typer.Option("--allow-missing", help="Go on although a remaining silo is offline.")
 ]

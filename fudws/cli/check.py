@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 import fudws
-from fudws.cli.arguments import Json, SiloFolder, silo_was_typed
+from fudws.cli.arguments import Json, SiloFolder, TaskOption, silo_was_typed
 from fudws.cli.terminal import console, messages, say
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def check(
         str | None,
         typer.Option(metavar="A,B", help="The federation's classes; any other is a problem."),
     ] = None,
+    task: TaskOption = None,
     silo: SiloFolder = Path(),
     describe: Annotated[
         Path | None,
@@ -49,7 +50,7 @@ def check(
     own = (silo / "silo.toml").is_file() and SiloHome(silo).images.resolve() == folder.resolve()
     names = [name for name in split_names(classes or "") if name]
     state = silo if own or silo_was_typed(context) else None
-    found = fudws.check(folder, names, silo=state, describe_in=describe, preview=preview)
+    found = fudws.check(folder, names, task=task, silo=state, describe_in=describe, preview=preview)
     show_survey(found, json_output)
     asides = messages if json_output else console
     if preview and found.images:

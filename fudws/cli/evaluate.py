@@ -18,7 +18,7 @@ def evaluate(
     out: Annotated[Path | None, Option(help="A folder. Default: WORKSPACE/evaluation.")] = None,
     json_output: Json = False,
 ) -> None:
-    """Measure the model by site and by class: sensitivity, specificity, AUROC, calibration."""
+    """Measure the model by site and by class: sensitivity, AUROC and more, or Dice and HD95."""
     from fudws.cli.progress import showing_progress
     from server_app.workspace.evaluations import PAGE, PAGE_FOLDER
 
@@ -27,6 +27,21 @@ def evaluate(
     if json_output:
         print(performance.model_dump_json(indent=2))
         return
+    if isinstance(performance, fudws.SegmentationPerformance):
+        show_masks(performance)
+    else:
+        show_classes(performance)
+    for warning in performance.warnings:
+        say(warning, "bold yellow")
+    if performance.adopted:
+        say("The model was adopted, so it may have been trained on these images.", "yellow")
+    if performance.missing:
+        say(f"No figures from {', '.join(performance.missing)}.", "yellow")
+    page = (out or folder / PAGE_FOLDER) / PAGE
+    say(f"Each site in full: {page}")
+
+
+def show_classes(performance: "fudws.Performance") -> None:
     sites = [*performance.sites.items(), ("All sites", performance.all_sites)]
     show_table(
         "By site, in %, with 95% intervals",
@@ -41,20 +56,27 @@ def evaluate(
             for name, own in performance.all_sites.classes.items()
         ),
     )
-    for warning in performance.warnings:
-        say(warning, "bold yellow")
-    if performance.adopted:
-        say("The model was adopted, so it may have been trained on these images.", "yellow")
-    if performance.missing:
-        say(f"No figures from {', '.join(performance.missing)}.", "yellow")
-    page = (out or folder / PAGE_FOLDER) / PAGE
-    say(f"Each site by class, confusion matrices and plots: {page}")
 
 
-def cell(metric: "Metric | None") -> str:
+def show_masks(performance: "fudws.SegmentationPerformance") -> None:
+    sites = [*performance.sites.items(), ("All sites", performance.all_sites)]
+    show_table(
+        "By site and class, with 95% intervals",
+        ["Site", "Class", "Images", "Dice, %", "HD95, pixels", "Missed", "Invented"],
+        (
+            [silo, name, f"{own.images:,}", cell(own.dice), cell(own.hd95, times=1)]
+            + [f"{own.missed:,}", f"{own.invented:,}"]
+            for silo, site in sites
+            for name, own in site.classes.items()
+        ),
+    )
+    say(f"Pixels are those of the model's square, {performance.image_size} on a side.", "dim")
+
+
+def cell(metric: "Metric | None", times: int = 100) -> str:
     if metric is None:
         return "-"
-    return f"{100 * metric.value:.1f} ({100 * metric.low:.0f}-{100 * metric.high:.0f})"
+    return f"{times * metric.value:.1f} ({times * metric.low:.0f}-{times * metric.high:.0f})"
 
 
 def site_row(name: str, site: "SitePerformance") -> list[str]:

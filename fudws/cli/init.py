@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import fudws
-from fudws.cli.arguments import WorkspaceFolder
+from fudws.cli.arguments import TaskOption, WorkspaceFolder
 from fudws.cli.terminal import say, show_table
 
 if TYPE_CHECKING:
@@ -21,13 +21,16 @@ def init(
         Path | None, Option(help="Simulate: each sub-folder or .npz file of it is a domain.")
     ] = None,
     classes: Annotated[str | None, Option(help="The class list, in order: A,B,C.")] = None,
+    task: TaskOption = None,
     address: Annotated[
         list[str] | None,
         Option(metavar="HOST[:PORT]", help="Deploy: where silos dial. Repeat it for other names."),
     ] = None,
     model: Annotated[
         str | None,
-        Option(help="small-cnn, vgg16, resnet18, vit, dinov2, a timm name or module:factory."),
+        Option(
+            help="small-cnn, vgg16, resnet18, vit, dinov2, unet, a timm name or module:factory."
+        ),
     ] = None,
     pretrained: Annotated[bool, Option("--pretrained", help="Start from public weights.")] = False,
     weights: Annotated[
@@ -70,6 +73,7 @@ def init(
         classes=split_names(classes or ""),
         addresses=address,
         settings_file=settings_file,
+        task=task,
         model=model,
         pretrained=pretrained or None,
         weights=weights,
@@ -124,10 +128,13 @@ def show_adoption(workspace: "Workspace", status: "fudws.Status") -> None:
         )
     if not status.accuracy:
         return
-    show_accuracy(status.accuracy)
+    show_accuracy(status)
     say("The model may have been trained on these images, and the figures would then flatter it.")
     accuracy = pooled_accuracy(status.accuracy.values(), balanced=True) or 0
-    if accuracy < 1 / len(blueprint.classes) + GUESSING_MARGIN:
+    if (
+        blueprint.task == "classification"
+        and accuracy < 1 / len(blueprint.classes) + GUESSING_MARGIN
+    ):
         say(
             "That is little better than guessing. Check that --classes has the model's order, and "
             f"that it was trained with --image-size {blueprint.image_size}, --mean "
@@ -147,7 +154,7 @@ def show_sites(workspace: "Workspace") -> None:
         scan = scan_silo(workspace.simulated_home(silo), workspace.blueprint)
         images = scan.split(workspace.history.created.fixed["seed"])
         totals = len(images.ids), len(np.unique(images.groups)), images.held_out.sum()
-        counts = [*np.bincount(images.labels, minlength=len(classes)), *totals, scan.left_out]
+        counts = [*scan.table.class_counts, *totals, scan.left_out]
         by_silo[silo] = [f"{count:,}" for count in counts]
     names = [*classes, "All", "Patients", "Held out", "Left out"]
     # The shorter list goes across, to fit a terminal.

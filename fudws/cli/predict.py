@@ -1,8 +1,9 @@
 """`fudws predict`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -12,6 +13,10 @@ from fudws.cli.terminal import say
 from fudws_core.errors import FudwsError, count_of
 from fudws_core.files import write_atomically
 
+if TYPE_CHECKING:
+    from fudws_core.predicted_masks import PredictedMask
+    from fudws_core.prediction import Prediction
+
 
 def predict(
     model: Annotated[Path, Argument(help="A file from `fudws export`.")],
@@ -19,6 +24,9 @@ def predict(
     json_output: Json = False,
     csv: Annotated[
         Path | None, Option(help="Write each image's class and probabilities to this CSV file.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Segmentation: a new folder for the masks.")
     ] = None,
     statistics_from: Annotated[
         Path | None, Option(help="Take BatchNorm statistics from the images in this folder.")
@@ -29,23 +37,39 @@ def predict(
         Option(metavar="BLACK..WHITE", help="Scale images of over 8 bits so, not as in training."),
     ] = None,
 ) -> None:
-    """Classify images."""
+    """Classify or segment images."""
     if csv and csv.suffix.lower() != ".csv":
         raise FudwsError(f"--csv names the file to write, so it must end in .csv, and not {csv}.")
     results = fudws.predict(
-        model, paths, statistics_from=statistics_from, trust_code=trust_code, grey=grey
+        model, paths, statistics_from=statistics_from, trust_code=trust_code, grey=grey, out=out
     )
+    from fudws_core.prediction import Prediction
+
+    answers = [result for result in results if isinstance(result, Prediction)]
     if csv:
         from fudws.report.spreadsheets import as_csv
 
-        classes = list(results[0].probabilities) if results else []
-        headings = ["file", "label", *(f"p({name})" for name in classes)]
-        rows = ([one.file, one.label, *one.probabilities.values()] for one in results)
-        write_atomically(csv, as_csv([headings, *rows]))
+        write_atomically(csv, as_csv(table_of(results)))
     if json_output:
         print(json.dumps([result.model_dump() for result in results], indent=2))
+    elif out:
+        say(f"Wrote the masks of {count_of(len(results), 'image')} to {out}.")
     elif csv:
         say(f"Wrote the classes of {count_of(len(results), 'image')} to {csv}.")
     else:
-        for result in results:
+        for result in answers:
             say(f"{result.file}: {result.label} ({result.probabilities[result.label]:.1%})")
+
+
+def table_of(results: "Sequence[Prediction | PredictedMask]") -> list[list[object]]:
+    from fudws_core.prediction import Prediction
+
+    rows: list[dict[str, object]] = [
+        {"file": one.file, "label": one.label}
+        | {f"p({name})": share for name, share in one.probabilities.items()}
+        if isinstance(one, Prediction)
+        else {"file": one.file, "mask": one.mask}
+        | {f"share({name})": share for name, share in one.shares.items()}
+        for one in results
+    ]
+    return [[*(rows[0] if rows else ("file", "label"))], *([*row.values()] for row in rows)]

@@ -81,7 +81,7 @@ def verify(
     if json_output:
         print(result.model_dump_json(indent=2))
     else:
-        show_verification(result)
+        show_verification(result, subject.blueprint.measure)
     raise Exit(EXIT_STATUS[result.verdict])
 
 
@@ -102,7 +102,7 @@ def with_interval(figure: "Figure | None", form: str) -> str:
     return f"{figure.value:{form}} ({figure.low:{form}} to {figure.high:{form}})"
 
 
-def show_verification(result: "Verification") -> None:
+def show_verification(result: "Verification", measure: str) -> None:
     from fudws_core.images.problems import printable
 
     for name, side in (("Trained on", result.trained_on), ("Held out", result.held_out)):
@@ -114,7 +114,7 @@ def show_verification(result: "Verification") -> None:
     if models:
         show_table(
             "Can it tell your training images from your held-out ones?",
-            ["", "AUC (chance: 0.5)", "True positives at 1% false (chance: 1%)", "Accuracy"],
+            ["", "AUC (chance: 0.5)", "True positives at 1% false (chance: 1%)", measure],
             (
                 [
                     name,

@@ -6,7 +6,7 @@ from statistics import mean
 from fudws.cli.terminal import say, show_table
 from fudws_core.audit.verdict import MEANINGS, interval
 from fudws_core.errors import count_of
-from fudws_core.protocol import Scores
+from fudws_core.protocol import MEASURES, Scores
 from server_app.workspace import Workspace, events
 from server_app.workspace.status import Status, read_status
 from server_app.workspace.summary import by_domain
@@ -16,9 +16,10 @@ def percentages(scores: Scores | None) -> list[str]:
     return [f"{scores.accuracy:.1%}", f"{scores.balanced_accuracy:.1%}"] if scores else ["-", "-"]
 
 
-def show_accuracy(domains: dict[str, Scores]) -> None:
+def show_accuracy(status: Status) -> None:
+    domains, measure = status.accuracy, MEASURES[status.task]
     rows = [[name, str(scores.images), *percentages(scores)] for name, scores in domains.items()]
-    show_table("Held-out images", ["Domain", "Images", "Accuracy", "Balanced"], rows)
+    show_table("Held-out images", ["Domain", "Images", measure, "Balanced"], rows)
     worst = min(domains, key=lambda name: domains[name].accuracy)
     average = mean(scores.accuracy for scores in domains.values())
     say(f"Mean of the domains: {average:.1%}. Worst: {worst}, {domains[worst].accuracy:.1%}.")
@@ -34,7 +35,7 @@ def show_status(status: Status) -> None:
     say(f"Model {status.model[:12]}, after {status.rounds} rounds.", "bold")
     say(f"Contributors: {', '.join(status.contributors) or 'none yet'}")
     if status.accuracy:
-        show_accuracy(status.accuracy)
+        show_accuracy(status)
     for record in status.forgotten:
         say(f"Erased: {record.name} (method {record.method}, verdict {record.verdict})")
     for verdict in sorted({record.verdict for record in status.forgotten}):
@@ -109,7 +110,8 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
         [name, *percentages(before.get(name)), *percentages(after.get(name))]
         for name in sorted({*before, *after})
     ]
-    show_table("Held-out accuracy", ["Domain", "Before", "balanced", "After", "balanced"], rows)
+    title = "Held-out Dice" if workspace.blueprint.task == "segmentation" else "Held-out accuracy"
+    show_table(title, ["Domain", "Before", "balanced", "After", "balanced"], rows)
     if any(notice.silos for notice in erasure.notices):
         say("A leaver has no figure after, because it is never sent another model.", "dim")
     if erasure.verdict != "exact" and erasure.looks:

@@ -85,6 +85,8 @@ class Study(Options):
         """Everything that can be told without reading the data."""
         if RETRAIN in self.variants:
             raise FudwsError(f"'{RETRAIN}' is the reference. Give the variant another name.")
+        if self.settings.task != "classification":
+            raise FudwsError("A comparison plants backdoors in classes, so it cannot segment yet.")
         if self.settings.frozen_backbone:
             raise FudwsError(
                 "With a frozen backbone every erasure fits the last layer again, so there are no "

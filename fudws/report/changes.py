@@ -20,26 +20,27 @@ def changes_of(workspace: Workspace, erasure: events.Erased) -> dict[str, list[C
     history, stored = workspace.history, []
     with suppress(FudwsError):  # a damaged file must not keep anyone from the report
         stored = [read_evaluation(workspace, model) for model in (erasure.before, erasure.model)]
-    if not stored or not (silos := sorted(stored[0].silos.keys() & stored[1].silos.keys())):
+    figures = [side.of_kind(Evaluation) for side in stored]
+    if not stored or not (silos := sorted(figures[0].keys() & figures[1].keys())):
         return {}
-    before, after = stored
+    before, after = figures
     by_silo = [
         Change(
             name=silo,
-            before=mean_of_classes(before.silos[silo]),
-            after=mean_of_classes(after.silos[silo]),
+            before=mean_of_classes(before[silo]),
+            after=mean_of_classes(after[silo]),
         )
         for silo in silos
     ]
     old, new = (
-        SitePerformance.of(pool([side.silos[silo] for silo in silos]), side.classes).classes
-        for side in stored
+        SitePerformance.of(pool([own[silo] for silo in silos]), side.classes).classes
+        for side, own in zip(stored, figures, strict=True)
     )
     by_class = []
     for code, name in zip(history.classes, workspace.blueprint.classes, strict=True):
         if code in old and code in new:
-            at = after.classes.index(code)
-            holders = (silo for silo in silos if after.silos[silo].classes[at].sensitivity)
+            at = stored[1].classes.index(code)
+            holders = (silo for silo in silos if after[silo].classes[at].sensitivity)
             if len(history.domains_of(holders)) > 1:
                 by_class.append(Change(name=name, before=old[code], after=new[code]))
     return {"by_silo": by_silo, "by_class": by_class}

@@ -26,7 +26,7 @@ def draw_tests(tests: list[ProbeTest], axes: Axes) -> None:
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Probe AUC ({CHANCE} is chance)")
 
 
-def draw_effects(effects: list[Effect], axes: Axes) -> None:
+def draw_effects(effects: list[Effect], measure: str, axes: Axes) -> None:
     for label, colour, shift, scores in (
         ("Before", GREY, -0.18, [effect.before for effect in effects]),
         ("After", BLUE, 0.18, [effect.after for effect in effects]),
@@ -34,7 +34,7 @@ def draw_effects(effects: list[Effect], axes: Axes) -> None:
         bars = {place + shift: score.accuracy for place, score in enumerate(scores) if score}
         axes.barh(list(bars), list(bars.values()), 0.34, color=colour, label=label)
     axes.set_yticks(range(len(effects)), [shortened(effect.silo) for effect in effects])
-    axes.set(xlim=(0, 1), ylim=(len(effects) - 0.5, -0.5), xlabel="Accuracy on held-out images")
+    axes.set(xlim=(0, 1), ylim=(len(effects) - 0.5, -0.5), xlabel=f"{measure} on held-out images")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
@@ -45,7 +45,8 @@ def plots_of(erasure: ErasureFacts) -> dict[str, str]:
         height = 0.9 + 0.3 * len(erasure.tests)
         plots["tests"] = plot(partial(draw_tests, erasure.tests), height=height)
     if measured := [effect for effect in erasure.effects if effect.before and effect.after]:
-        plots["effects"] = plot(partial(draw_effects, measured), height=0.7 + 0.3 * len(measured))
+        draw = partial(draw_effects, measured, erasure.measure)
+        plots["effects"] = plot(draw, height=0.7 + 0.3 * len(measured))
     return plots
 
 

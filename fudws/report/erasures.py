@@ -77,6 +77,7 @@ def erasure_facts(timeline: Timeline, number: int) -> ErasureFacts:
         method=erasure.method,
         fell_back_from="fudws" if fell_back else None,
         verdict=erasure.verdict,
+        measure=history.created.blueprint.measure,
         model_before=timeline.hash_at(erasure.before, number),
         model_after=timeline.hash_at(erasure.model, number),
         classes_removed=timeline.classes_removed[number],

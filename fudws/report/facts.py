@@ -143,6 +143,8 @@ class ErasureFacts(Record):
     method: str
     fell_back_from: str | None
     verdict: Verdict
+    # What its figures of accuracy are: "Accuracy", or "Dice" in segmentation.
+    measure: str = "Accuracy"
     model_before: str
     model_after: str
     # How many classes left the model. Their names could identify the leaver.

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from fudws.report.pages import BLUE, GREY, ORANGE, plot, render, shortened
+from server_app.workspace.mask_performance import SegmentationPerformance
 from server_app.workspace.performance import Metric, Performance, SitePerformance
 
 # Rows of a plot's label, and a figure for each colour.
@@ -49,7 +50,11 @@ def interval_plot(rows: Rows, *legend: str) -> str:
     return plot(partial(draw_intervals, rows, (legend[0], legend[1])), 0.6 + 0.36 * len(rows))
 
 
-def as_page(performance: Performance) -> bytes:
+def as_page(performance: Performance | SegmentationPerformance) -> bytes:
+    if isinstance(performance, SegmentationPerformance):
+        return render("fudws.report", "masks.html", performance=performance).encode(
+            errors="replace"
+        )
     sites = {name: (s.accuracy, s.balanced_accuracy) for name, s in performance.sites.items()}
     pooled = performance.all_sites
     classes = {name: (own.sensitivity, own.specificity) for name, own in pooled.classes.items()}

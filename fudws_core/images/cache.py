@@ -26,7 +26,10 @@ Places = dict[int, tuple[IO[bytes], int]]  # id -> an open file and an offset in
 
 
 def pixel_rule(resize: Resize) -> str:
-    return f"v{FORMAT}-{resize.size}-{resize.interpolation}-{resize.grey}"
+    return (
+        f"v{FORMAT}-{resize.size}-{resize.interpolation}-{resize.grey}"
+        + "-masks" * resize.with_masks
+    )
 
 
 def refresh_cache(
@@ -51,7 +54,7 @@ def refresh_cache(
             tempfile.TemporaryFile(dir=folder) as fresh,
             old_path.open("rb") if old else io.BytesIO() as kept,
         ):
-            places: Places = {row[0]: (kept, at * _length(resize)) for at, row in enumerate(old)}
+            places: Places = {_key(row): (kept, at * _length(resize)) for at, row in enumerate(old)}
             contents |= _decode_into(fresh, places, listing, changed, resize)
             withdrawn = withdrawals.among(listing.entries, contents)
             contents = {at: content for at, content in contents.items() if at not in withdrawn}
@@ -62,7 +65,7 @@ def refresh_cache(
         _write_index(folder, rows)
         _delete_others(path)
 
-    shape = (len(rows), resize.size, resize.size, 3)
+    shape = (len(rows), resize.size, resize.size, 3 + resize.with_masks)
     pixels = np.memmap(path, np.uint8, "r", shape=shape) if rows else np.empty(shape)
     return contents, withdrawn, pixels
 
@@ -73,8 +76,8 @@ def _decode_into(
     contents = {}
     for at, result in listing.readable(changed, resize):
         contents[at] = result.content
-        if result.content.id not in places:
-            places[result.content.id] = fresh, fresh.tell()
+        if result.content.key not in places:
+            places[result.content.key] = fresh, fresh.tell()
             fresh.write(result.pixels.tobytes())
     return contents
 
@@ -84,8 +87,8 @@ def _write_pixels(path: Path, rows: list[Row], places: Places, resize: Resize) -
     partial = path.with_suffix(".partial")
     try:
         with partial.open("xb") as out:
-            for image, *_ in rows:
-                file, offset = places[image]
+            for row in rows:
+                file, offset = places[_key(row)]
                 file.seek(offset)
                 out.write(file.read(_length(resize)))
             out.flush()
@@ -114,7 +117,7 @@ def _write_index(folder: Path, rows: list[Row]) -> None:
 
 
 def _pixels_path(folder: Path, rows: list[Row], resize: Resize) -> Path:
-    ids = np.array([row[0] for row in rows], np.uint64)
+    ids = np.array([_key(row) for row in rows], np.uint64)
     return folder / f"{pixel_rule(resize)}-{fingerprint(ids.tobytes()):016x}.rgb"
 
 
@@ -126,4 +129,8 @@ def _delete_others(pixels: Path) -> None:
 
 
 def _length(resize: Resize) -> int:
-    return resize.size * resize.size * 3
+    return resize.size * resize.size * (3 + resize.with_masks)
+
+
+def _key(row: Row) -> int:
+    return Content(*row[:-1]).key

@@ -1,11 +1,11 @@
 """Decoding image files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -24,21 +24,34 @@ THREADS = min(4, os.cpu_count() or 1)
 THREADED_FROM_BYTES = 2000
 BATCH = 128  # images that wait in memory for the caller
 
+Read = TypeVar("Read")
+
 
 def read_image(
     path: str | Path, size: int, interpolation: str = "bilinear", grey: str = "auto"
 ) -> np.ndarray:
     """size x size x 3 uint8: exactly what training sees."""
-    result = _try_decode(str(path), str(path), Resize(size, interpolation, grey))
-    if isinstance(result, Problem):
+    # Pillow's arrays are read-only, which torch warns about.
+    return decode_image(path, Resize(size, interpolation, grey)).pixels.copy()
+
+
+def decode_image(path: str | Path, resize: Resize) -> Decoded:
+    if isinstance(result := try_decode(str(path), str(path), resize), Problem):
         raise ImageProblems([result])
-    return result.pixels.copy()  # Pillow's arrays are read-only, which torch warns about
+    return result
 
 
-def file_decoder(folder: Path, entries: Sequence[ListedImage]) -> Decoder:
+def file_decoder(
+    folder: Path,
+    entries: Sequence[ListedImage],
+    then: Callable[[str, Decoded, Resize], Decoded | Problem] = lambda _, image, __: image,
+) -> Decoder:
+    """`then` is given each readable image, with its name."""
+
     def decode(rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
         def one(row: int) -> Decoded | Problem:
-            return _try_decode(os.path.join(folder, entries[row].file), entries[row].file, resize)
+            image = try_decode(os.path.join(folder, name := entries[row].file), name, resize)
+            return image if isinstance(image, Problem) else then(name, image, resize)
 
         with ThreadPoolExecutor(THREADS) as pool:
             for start in range(0, len(rows), BATCH):
@@ -81,9 +94,13 @@ def owner_of(folder: Path, name: str, _stamp: int) -> Owner:
     return read_owner(os.path.join(folder, name))
 
 
-def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
+def try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
+    return or_problem(name, lambda: _decode(path, resize))
+
+
+def or_problem(name: str, read: Callable[[], Read]) -> Read | Problem:
     try:
-        return _decode(path, resize)
+        return read()
     except ImageRefused as refused:
         return refused.at(name)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:

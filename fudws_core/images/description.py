@@ -68,9 +68,17 @@ class Description(Options):
         'The values shown as black and white in images of over 8 bits, as in "0..4095". '
         '"auto" follows the federation.',
     )
+    masks: Texts = setting(
+        [], 'Segmentation: the files that are masks, as in "**/*_mask.png". Each fits one image.'
+    )
+    mask_values: dict[str, str] = setting(
+        {},
+        'Segmentation: the class of each value or colour, as in { "255" = "lesion" }. Empty takes '
+        "a value for a position in the class list, or white for the only class but the background.",
+    )
     tables: list[LabelTable] = setting([], "")
 
-    @field_validator("paths", "leave_out")
+    @field_validator("paths", "leave_out", "masks")
     @classmethod
     def must_be_patterns(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:

@@ -21,7 +21,11 @@ def explain(
         yield f"Read as {listing.described_in} says."
     if not contents:
         return
-    yield f"Classes come from {' and '.join(_sources(listing, 'label'))}."
+    if listing.masks:
+        image, mask = next(iter(listing.masks.items()))
+        yield f"Masks are the files {some(listing.description.masks)}, as {mask} for {image}."
+    else:
+        yield f"Classes come from {' and '.join(_sources(listing, 'label'))}."
     yield _patients(listing, contents)
     if listing.split_given:
         held_out = listing.description.held_out

@@ -11,21 +11,25 @@ from fudws_core.images.classes import class_key, merge_classes
 from fudws_core.images.description import DESCRIPTION_FILE, Description, read_description
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.patient_classes import doubt_classes_that_are_patients
+from fudws_core.images.inference.segmentation import infer_for_segmentation
 from fudws_core.images.inference.site import infer_description
 from fudws_core.images.kept_listing import kept_or_listed
 from fudws_core.images.listing import Listing
+from fudws_core.images.pairs import list_pairs
 from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
 from fudws_core.images.reading import list_files
 from fudws_core.images.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from fudws_core.images.site_files import SiteFiles
 from fudws_core.images.walk import is_hidden, is_note, walk
-from fudws_core.images.words import side_of, words_of
+from fudws_core.images.words import IMAGE_WORDS, MASK_WORDS, letters_of, side_of, words_of
 
 # With one of these, a folder may be a site although it has no images or no sub-folders.
 SITE_FILES = (".npz", ".csv", ".tsv", *WORKBOOK_SUFFIXES, DESCRIPTION_FILE)
 
 
-def list_source(source: Path, classes: Sequence[str] = (), keep: Path | None = None) -> Listing:
+def list_source(
+    source: Path, classes: Sequence[str] = (), keep: Path | None = None, with_masks: bool = False
+) -> Listing:
     """Lists the images without decoding any. Whatever is wrong goes into the listing.
 
     `keep` is a file that makes it quicker next time.
@@ -33,7 +37,9 @@ def list_source(source: Path, classes: Sequence[str] = (), keep: Path | None = N
     try:
         file = source if source.suffix.lower() == ".toml" else source / DESCRIPTION_FILE
         if file.is_file():
-            listing = _as_described(file, classes, keep)
+            listing = _as_described(file, classes, keep, with_masks)
+        elif with_masks:
+            listing = _with_masks(source, classes)
         else:
             listing = _as_inferred(source, classes, keep)
     except ImageRefused as refused:
@@ -59,13 +65,16 @@ def classes_in(listing: Listing) -> list[str]:
     return names
 
 
-def find_domains(data: str | Path) -> dict[str, Path]:
+def find_domains(data: str | Path, with_masks: bool = False) -> dict[str, Path]:
     """Each sub-folder or .npz file of `data`, by name."""
     data = Path(data)
     advice = "Give a folder with one sub-folder or .npz file per domain: <domain>/<class>/<file>."
+    if with_masks:
+        advice = "Give a folder with one sub-folder per domain, each with images/ and masks/."
+    is_part_of_a_domain = _is_for_images_or_masks if with_masks else _is_flat
     try:
         paths = [path for path in _visible(data) if _is_domain(path)]
-        one_domain = all(_is_side(path) or _is_flat(path) for path in paths)
+        one_domain = all(_is_side(path) or is_part_of_a_domain(path) for path in paths)
     except OSError as error:
         raise FudwsError(f"Cannot read {error.filename}: {error.strerror}. {advice}") from error
     if not paths:
@@ -82,14 +91,18 @@ def find_domains(data: str | Path) -> dict[str, Path]:
     return domains
 
 
-def _as_described(file: Path, classes: Sequence[str], keep: Path | None) -> Listing:
+def _as_described(
+    file: Path, classes: Sequence[str], keep: Path | None, with_masks: bool
+) -> Listing:
     try:
         description = read_description(file)
     except FudwsError as error:
         reason = " ".join(str(error).replace(f" in {file}", "").replace(str(file), "it").split())
         return Listing(problems=[Kind.DESCRIPTION.at(file, reason)], described_in=file)
     folder = file.parent / description.folder.replace("\\", "/")
-    if description.archive:
+    if with_masks:
+        listing = _with_masks(folder, classes, description)
+    elif description.archive:
         listing = list_archive(folder, description)
     else:
         files = SiteFiles.under(folder)
@@ -124,6 +137,21 @@ def _infer_and_list(files: SiteFiles, classes: Sequence[str], table: str) -> Lis
     return listing
 
 
+def _with_masks(
+    folder: Path, classes: Sequence[str], described: Description | None = None
+) -> Listing:
+    if not folder.is_dir() and folder.exists():
+        raise ImageRefused(Kind.NO_IMAGES, "segmentation reads a folder, or a description")
+    files, findings = SiteFiles.under(folder), Findings()
+    if described and not described.masks:
+        inferred = infer_for_segmentation(files, Findings())
+        described = described.model_copy(update={"masks": inferred.masks})
+    listing = list_pairs(files, described or infer_for_segmentation(files, findings), classes)
+    listing.notes, listing.reasons = findings.notes, findings.leave_out
+    listing.problems = findings.doubts + listing.problems
+    return listing
+
+
 def _archive_in(source: Path) -> Path | None:
     """The source itself, or an .npz file with no sub-folder beside it."""
     paths = _visible(source) if source.is_dir() else [source]
@@ -150,6 +178,10 @@ def _is_domain(path: Path) -> bool:
     names = (name.lower() for name, _ in walk(path, problems))
     has_data = any(name.endswith(SITE_FILES) or not is_note(name) for name in names)
     return has_data or bool(problems)
+
+
+def _is_for_images_or_masks(path: Path) -> bool:
+    return bool(letters_of(path.name) & (IMAGE_WORDS | MASK_WORDS))
 
 
 def _is_flat(path: Path) -> bool:

@@ -36,6 +36,8 @@ class Resize(NamedTuple):
     size: int
     interpolation: str = "bilinear"
     grey: str = "auto"
+    # Each image has a mask, which becomes a fourth channel of class numbers.
+    with_masks: bool = False
 
 
 # For when only the images' ids are wanted.
@@ -49,6 +51,14 @@ class Content(NamedTuple):
     patient: int = NO_PATIENT
     study: int = NO_PATIENT
     is_like_mask: bool = False  # it has only a few colours
+    # Segmentation: a hash of its mask, and a bit for each class in that.
+    mask: int = 0
+    mask_classes: int = 0
+
+    @property
+    def key(self) -> int:
+        """Of its pixels in the cache, which a corrected mask changes."""
+        return self.id ^ self.mask
 
 
 class Owner(NamedTuple):
@@ -65,6 +75,7 @@ Contents = dict[int, Content]
 class Decoded(NamedTuple):
     content: Content
     pixels: np.ndarray
+    size: tuple[int, int]  # width and height, before resizing
     scale: tuple[float, float] | None = None  # black and white, where a grey rule chose them
 
 
@@ -85,6 +96,7 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)  # for inferred leave-out patterns
     left_out: Counter[str] = field(default_factory=Counter)  # why -> how many images
+    masks: dict[str, str] | None = None  # segmentation: each image's mask
 
     def with_own_grey(self, resize: Resize) -> Resize:
         """The site's grey rule, if it has one, goes before the federation's."""

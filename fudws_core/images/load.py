@@ -30,6 +30,8 @@ class Images:
     held_out: np.ndarray  # bool
     split_given: bool
     pixel_rule: str  # changes whenever the same files would give other pixels
+    # Segmentation: uint8, N x size x size. A label is then a hash of the mask.
+    masks: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,16 @@ class Scan:
         with _locked(self.cache):
             held_out, groups = settle_split(table, seed, self.cache / "split.npz")
         given = table.marked_test is not None
+        masks = self.pixels[..., 3] if self.pixels.shape[-1] > 3 else None
         return Images(
-            self.pixels, table.labels, table.ids, groups, held_out, given, self.pixel_rule
+            self.pixels[..., :3],
+            table.labels,
+            table.ids,
+            groups,
+            held_out,
+            given,
+            self.pixel_rule,
+            masks,
         )
 
 
@@ -85,7 +95,7 @@ def scan_images(
         kept = cache / "pixels" / LISTING
         kept.parent.mkdir(mode=0o700, exist_ok=True)
         # A share must not keep the labels of other silos' patients.
-        listing = list_source(source, classes, None if share else kept)
+        listing = list_source(source, classes, None if share else kept, resize.with_masks)
         listing.problems += withdrawals.doubts_about(listing)
         own = listing.with_own_grey(resize)
         listing = share.of(listing, own.grey) if share else listing

@@ -35,7 +35,7 @@ def finish(image: Image.Image, resize: Resize) -> Decoded:
         return finish_values(np.asarray(image), resize)
     rgb = _to_rgb(image)
     is_like_mask = len(rgb.getcolors(MOST_MASK_COLOURS) or ()) > 1
-    return Decoded(Content(_id_of(rgb), is_like_mask=is_like_mask), _resized(rgb, resize))
+    return Decoded(Content(_id_of(rgb), is_like_mask=is_like_mask), _resized(rgb, resize), rgb.size)
 
 
 def finish_values(values: np.ndarray, resize: Resize) -> Decoded:
@@ -54,7 +54,7 @@ def finish_deep(
     # Unless that rule would flatten it, and different images would share an id.
     is_same = np.array_equal(shown, by_brightest) or is_nearly_flat(by_brightest)
     known_by = rgb if is_same else _to_rgb(Image.fromarray(by_brightest))
-    return Decoded(Content(_id_of(known_by)), _resized(rgb, resize), scale)
+    return Decoded(Content(_id_of(known_by)), _resized(rgb, resize), rgb.size, scale)
 
 
 def _id_of(rgb: Image.Image) -> int:

@@ -1,27 +1,35 @@
 """A contact sheet with a row for each class, as the model will see it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fudws_core.errors import count_of
 from fudws_core.images.classes import class_key, merge_classes
 from fudws_core.images.listing import Contents, Decoded, Listing, Resize
+from fudws_core.images.mask_files import PALETTE
 
 COLUMNS, MOST_ROWS = 10, 100
 TILE, GAP, CAPTION = 112, 4, 26
 
 
-def draw_preview(listing: Listing, contents: Contents, resize: Resize, out: Path) -> None:
+def draw_preview(
+    listing: Listing, contents: Contents, classes: Sequence[str], resize: Resize, out: Path
+) -> None:
     by_class = defaultdict(list)
     # In order of id, which mixes folders and patients.
     for at in sorted(contents, key=contents.__getitem__):
-        by_class[class_key(listing.entries[at].label)].append(at)
-    names = merge_classes([[listing.entries[own[0]].label for own in by_class.values()]])[
-        :MOST_ROWS
-    ]
-    shown = sorted(at for name in names for at in by_class[class_key(name)][:COLUMNS])
+        bits = contents[at].mask_classes
+        marked = [name for n, name in enumerate(classes) if n and bits >> n & 1]
+        for name in marked or [listing.entries[at].label]:
+            by_class[class_key(name)].append(at)
+    labels = [listing.entries[at].label for at in contents]
+    known = merge_classes([classes if listing.masks else labels])
+    names = [name for name in known if class_key(name) in by_class][:MOST_ROWS]
+    shown = sorted({at for name in names for at in by_class[class_key(name)][:COLUMNS]})
     decoded = dict(zip(shown, listing.decode(shown, resize), strict=True))
 
     size = GAP + COLUMNS * (TILE + GAP), len(names) * (CAPTION + TILE) + GAP
@@ -32,9 +40,19 @@ def draw_preview(listing: Listing, contents: Contents, resize: Resize, out: Path
         draw.text((GAP, top + 6), f"{name} ({count_of(len(own), 'image')})", "black", font)
         for column, at in enumerate(own[:COLUMNS]):
             if isinstance(image := decoded[at], Decoded):
-                tile = Image.fromarray(image.pixels).resize((TILE, TILE), _method(resize.size))
+                tile = Image.fromarray(_overlaid(image.pixels)).resize(
+                    (TILE, TILE), _method(resize.size)
+                )
                 sheet.paste(tile, (GAP + column * (TILE + GAP), top + CAPTION))
     sheet.save(out, "PNG")
+
+
+def _overlaid(pixels: np.ndarray) -> np.ndarray:
+    """A mask tints its image."""
+    if pixels.shape[2] == 3:
+        return pixels
+    image, mask = pixels[..., :3], pixels[..., 3]
+    return np.where(mask[..., None] > 0, 0.6 * image + 0.4 * PALETTE[mask], image).astype(np.uint8)
 
 
 def _method(size: int) -> Image.Resampling:

@@ -42,6 +42,26 @@ class Kind(Enum):
         'leave-out-labels in the description, as in ["*|*"].',
     )
     TWO_CLASSES = "one image in two classes", "Take out the copy whose class is wrong."
+    NO_MASK = (
+        "image without a mask",
+        "Add its mask, which is all background if there is nothing to mark. Or take the image out, "
+        'or set unlisted = "leave-out" in the description.',
+    )
+    NO_IMAGE = (
+        "mask without an image",
+        'Add the image, take the mask out, or set missing = "leave-out" in the description.',
+    )
+    TWO_MASKS = (
+        "one image with two masks",
+        "Keep one mask that holds every class. Take the others out, or add them to leave-out in "
+        "the description.",
+    )
+    MASK_SIZE = "mask of another size than its image", "Export the mask at the image's size."
+    MASK_VALUE = (
+        "unknown value in a mask",
+        "Save each class as its position in the class list, from 0. Or name each value's class "
+        'in the description, as in mask-values = { "255" = "lesion", "#ff0000" = "vessel" }.',
+    )
     REPORT = "this DICOM file holds no image", "Give an image instead."
     UNKNOWN_CLASS = (
         "unknown class",

@@ -20,7 +20,8 @@ from fudws_core.images.words import side_of, some
 Rows = dict[str, list[TableRow]]
 
 
-def list_files(files: SiteFiles, description: Description) -> Listing:
+def list_files(files: SiteFiles, description: Description, label: str = "") -> Listing:
+    """`label` is every image's, if the site gives none."""
     listing = Listing(folder=files.folder, description=description)
     left_out = matching(description.leave_out, files.images)
     listing.left_out.update(f"matching {pattern}" for pattern in left_out.values())
@@ -33,7 +34,9 @@ def list_files(files: SiteFiles, description: Description) -> Listing:
     listing.problems += _file_problems(files, description)
     tables = {table.file for table in description.tables}
     listing.ignored = [name for name in files.others if name not in tables]
-    _add_entries(listing, files, [name for name in files.images if name not in left_out], rows)
+    _add_entries(
+        listing, files, [name for name in files.images if name not in left_out], rows, label
+    )
     _refuse_joined_labels(listing, rows)
     listing.decode = file_decoder(files.folder, listing.entries)
     return listing
@@ -61,7 +64,9 @@ def _add_rows(
             rows[name].append(row)
 
 
-def _add_entries(listing: Listing, files: SiteFiles, names: list[str], rows: Rows) -> None:
+def _add_entries(
+    listing: Listing, files: SiteFiles, names: list[str], rows: Rows, common_label: str
+) -> None:
     description, sides = listing.description, []
     for name in names:
         own = rows.get(name, [])
@@ -70,7 +75,7 @@ def _add_entries(listing: Listing, files: SiteFiles, names: list[str], rows: Row
         own = [row for row in own if not row.fault]
         path = read_path(description.paths, name)
         try:
-            label = _agreed(own, "label", Kind.TWO_LABELS) or path.get("label", "")
+            label = common_label or _agreed(own, "label", Kind.TWO_LABELS) or path.get("label", "")
             if reason := _reason_to_leave_out(label, own, description):
                 listing.left_out[reason] += 1
                 continue

@@ -22,7 +22,8 @@ def share_of(home: SiloHome) -> Share | None:
 
 
 def resize_of(blueprint: Blueprint) -> Resize:
-    return Resize(blueprint.image_size, blueprint.interpolation, blueprint.grey)
+    with_masks = blueprint.task == "segmentation"
+    return Resize(blueprint.image_size, blueprint.interpolation, blueprint.grey, with_masks)
 
 
 def scan_silo(home: SiloHome, blueprint: Blueprint) -> Scan:

@@ -61,7 +61,7 @@ def survey(
 ) -> Survey:
     """Writes nothing but the preview."""
     context = context or Context()
-    listing = list_source(Path(source), classes or ())
+    listing = list_source(Path(source), classes or (), with_masks=context.resize.with_masks)
     resize = listing.with_own_grey(context.resize)
     if classes is None:
         classes = merge_classes([list({entry.label for entry in listing.entries})])
@@ -78,11 +78,10 @@ def survey(
     except ImageProblems as moved:
         problems, held_out = [*problems, *moved.problems], np.asarray(table.marked_test)
     if preview and contents:
-        draw_preview(listing, contents, resize, preview)
-    counts = Counter(table.labels.tolist())
+        draw_preview(listing, contents, classes, resize, preview)
     return Survey(
         images=len(table.ids),
-        classes={name: counts[index] for index, name in enumerate(classes)},
+        classes=dict(zip(classes, table.class_counts, strict=True)),
         patients=len(np.unique(table.groups)),
         held_out=int(held_out.sum()),
         problems=problems,
@@ -104,10 +103,14 @@ def _decode_all(listing: Listing, grey: str) -> tuple[Contents, Counter[Scale]]:
 
 
 def describe(
-    source: str | Path, out: Path, classes: Sequence[str] = (), problems: Sequence[Problem] = ()
+    source: str | Path,
+    out: Path,
+    classes: Sequence[str] = (),
+    problems: Sequence[Problem] = (),
+    with_masks: bool = False,
 ) -> None:
     """Write the description of `source`, with the doubts among `problems` as comments."""
-    listing = list_source(Path(source), classes)
+    listing = list_source(Path(source), classes, with_masks=with_masks)
     if listing.described_in:
         raise FudwsError(f"{listing.described_in} describes these images already. Edit that file.")
     if not listing.entries and any(problem.kind is Kind.NO_ACCESS for problem in listing.problems):

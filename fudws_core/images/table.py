@@ -29,14 +29,25 @@ class ImageTable:
     # Marked test, but moved to the training side because that has a copy.
     moved_copies: int
     like_masks: list[str]  # the files with only a few colours
+    # For each class, the images that are of it, or whose mask has it.
+    class_counts: list[int]
+    has_masks: bool
+
+    @property
+    def classes_held(self) -> list[int]:
+        """Masks give classes by position, so a site with masks needs the whole list to stay."""
+        return [at for at, count in enumerate(self.class_counts) if count or self.has_masks]
 
 
 def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> ImageTable:
     index = _class_index(listing, classes)
-    rows = []
+    rows, counts, has_masks = [], Counter[int](), listing.masks is not None
     for at, patient in patients_of(listing.entries, contents).items():
         entry = listing.entries[at]
-        rows.append((contents[at].id, index[entry.label], patient, entry.held_out, entry.file))
+        label = contents[at].mask if has_masks else index[entry.label]
+        rows.append((contents[at].id, label, patient, entry.held_out, entry.file))
+        bits = contents[at].mask_classes
+        counts.update([n for n in range(len(classes)) if bits >> n & 1] if has_masks else [label])
     rows.sort()
     ids = np.array([row[0] for row in rows], np.uint64)
     patients = np.array([row[2] for row in rows], np.uint64)
@@ -53,6 +64,8 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Im
         marked_test=marked & ~moved if listing.split_given else None,
         moved_copies=int(moved.sum()),
         like_masks=[listing.entries[at].file for at, own in contents.items() if own.is_like_mask],
+        class_counts=[counts[at] for at in range(len(classes))],
+        has_masks=has_masks,
     )
 
 
@@ -104,6 +117,11 @@ def _two_classes(table: ImageTable, classes: Sequence[str]) -> list[Problem]:
     """Copies are neighbours, since the rows are in order of id."""
     ids, labels, files = table.ids, table.labels, table.files
     differs = (ids[1:] == ids[:-1]) & (labels[1:] != labels[:-1]) & (labels[:-1] != UNKNOWN)
+    if table.has_masks:
+        return [
+            Kind.TWO_MASKS.at(files[row + 1], f"its copy {files[row]} has another")
+            for row in np.flatnonzero(differs)
+        ]
     return [
         Kind.TWO_CLASSES.at(
             files[row + 1],

@@ -17,6 +17,17 @@ def vocabulary(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+SURELY_MASKS = vocabulary(
+    "mask masks segmentation segmentations gt groundtruth truth annotation annotations overlay "
+    "overlays superpixels"
+)
+# These also name classes and images, so they count only where each file has its image.
+MASK_WORDS = SURELY_MASKS | vocabulary(
+    "seg segs label labels lbl anno annot roi rois contour contours manual outline thumb thumbnail"
+)
+IMAGE_WORDS = vocabulary("image images img original orig raw")
+
+
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """'PatientID_2' -> ('patient', 'id', '2')."""

@@ -12,12 +12,14 @@ from fudws_core.importing import import_object
 from fudws_core.models.cnn import digit_cnn, small_cnn
 from fudws_core.models.dinov2 import DINOV2
 from fudws_core.models.norm import use_group_norm
+from fudws_core.models.unet import unet
 from fudws_core.protocol import Blueprint
 
 # Name -> factory and its own image size.
 BUILT_IN: dict[str, tuple[Callable[[int], nn.Module], int]] = {
     "small-cnn": (small_cnn, 32),
     "digit-cnn": (digit_cnn, 28),
+    "unet": (unet, 128),
 }
 TIMM_ALIASES = {
     "vgg16": "vgg16_bn",
@@ -40,6 +42,8 @@ def import_library_of(name: str) -> None:
     """Ahead of time, for a process that is about to fork. A user's module might start CUDA."""
     if is_timm_model(name):
         import timm  # noqa: F401
+    elif name == "unet":
+        import fudws_core.from_monai  # noqa: F401
 
 
 def timm_name(name: str) -> str:
@@ -52,7 +56,7 @@ def timm_name(name: str) -> str:
         hint = "".join(f"Did you mean '{near}'? " for near in get_close_matches(name, known, n=1))
         raise FudwsError(
             f"There is no model '{name}'. {hint}Give small-cnn, digit-cnn, vgg16, resnet18, "
-            "resnet50, vit, dinov2, another timm name, or module:factory."
+            "resnet50, vit, dinov2, unet, another timm name, or module:factory."
         )
     return full_name
 

@@ -21,6 +21,7 @@ from fudws_core.models.checkpoints import FILE_IN_FOLDER, read_weights, unwrappe
 from fudws_core.models.dinov2 import DINOV2, USUAL_SIZE, is_published_dinov2, with_timm_names
 from fudws_core.models.head import MOST_FEATURES, linear_head
 from fudws_core.models.norm import batch_norms
+from fudws_core.models.unet import SIZE_STEP
 from fudws_core.protocol import Blueprint
 from fudws_core.settings import Settings
 from fudws_core.surgery.layers import Layer, find_layers, observe
@@ -36,6 +37,8 @@ def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, We
     size = settings.image_size or own_image_size(settings.model)
     if size < SMALLEST_IMAGE:
         raise FudwsError(f"image-size must be at least {SMALLEST_IMAGE}, not {size}. Raise it.")
+    if settings.model == "unet" and size % SIZE_STEP:
+        raise FudwsError(f"unet needs an --image-size that is a multiple of {SIZE_STEP}.")
     if settings.origin:
         raise FudwsError(
             "--origin is for adopting a trained model, with --weights and --trained-by NAMES. To "
@@ -188,6 +191,7 @@ def describe(network: nn.Module, settings: Settings, classes: list[str], size: i
     chosen = settings.model_dump(include={"mean", "std", "interpolation"}, exclude_defaults=True)
     return Blueprint.model_validate(
         {
+            "task": settings.task,
             "model": settings.model,
             "classes": classes,
             "image_size": size,
@@ -204,9 +208,11 @@ def describe(network: nn.Module, settings: Settings, classes: list[str], size: i
 def check_output(model: nn.Module, blueprint: Blueprint) -> None:
     size, count = blueprint.image_size, len(blueprint.classes)
     images = torch.zeros(2, 3, size, size, dtype=torch.uint8)
-    if getattr(model(images), "shape", None) != (2, count):
+    shape = (count, size, size) if blueprint.task == "segmentation" else (count,)
+    if getattr(model(images), "shape", None) != (2, *shape):
         raise FudwsError(
-            f"'{blueprint.model}' must return one tensor of N x {count} logits. Correct its head."
+            f"'{blueprint.model}' must return one tensor of N x {' x '.join(map(str, shape))} "
+            f"logits for {blueprint.task}. Correct its head, or check --model and --task."
         )
     find_layers(model, images)
 

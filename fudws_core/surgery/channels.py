@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from fudws_core.surgery.layers import Layer, observe
+from fudws_core.surgery.layers import Layer, by_output_channel, observe
 from fudws_core.weights import Weights
 
 # Both map a layer's name to one value for each of its output channels.
@@ -22,7 +22,7 @@ def saliency(model: nn.Module, batches: Iterable[Tensor]) -> Saliency:
     counts: Counter[str] = Counter()
 
     def accumulate(name: str, layer: Layer, _: Tensor, output: Tensor) -> None:
-        by_channel = output.movedim(1, -1) if isinstance(layer, nn.Conv2d) else output
+        by_channel = output if isinstance(layer, nn.Linear) else output.movedim(1, -1)
         rows = by_channel.abs().flatten(0, -2)
         sums[name] = sums.get(name, 0) + rows.sum(0, dtype=torch.float32).double()
         counts[name] += len(rows)
@@ -62,7 +62,8 @@ def masked_parameters(model: nn.Module, mask: ChannelMask) -> Iterator[tuple[str
 def prune(model: nn.Module, keep: ChannelMask, origin: Weights | None = None) -> None:
     """Eq. 6: the other channels become zero, or get the origin's weights back."""
     for key, parameter, rows in masked_parameters(model, keep):
-        parameter[rows] = 0 if origin is None else origin[key].to(parameter.device)[rows]
+        view = partial(by_output_channel, model.get_submodule(key.rpartition(".")[0]))
+        view(parameter)[rows] = 0 if origin is None else view(origin[key].to(rows.device))[rows]
 
 
 @contextmanager
@@ -70,23 +71,24 @@ def freeze(
     model: nn.Module, trainable: ChannelMask, optimizer: torch.optim.Optimizer
 ) -> Iterator[None]:
     """Eq. 9. A zero gradient is not enough under weight decay, so each step is also undone."""
-    frozen = [
-        (parameter, rows, parameter.detach()[rows])
-        for _, parameter, rows in masked_parameters(model, trainable)
-        if parameter.requires_grad
-    ]
+    frozen = []
+    for key, parameter, rows in masked_parameters(model, trainable):
+        if parameter.requires_grad:
+            layer = model.get_submodule(key.rpartition(".")[0])
+            channels = by_output_channel(layer, parameter.detach())
+            frozen.append((layer, parameter, channels, rows, channels[rows]))
 
-    def drop_gradient(rows: Tensor, parameter: Tensor) -> None:
+    def drop_gradient(layer: nn.Module, rows: Tensor, parameter: Tensor) -> None:
         if parameter.grad is not None:
-            parameter.grad.index_fill_(0, rows, 0)
+            by_output_channel(layer, parameter.grad).index_fill_(0, rows, 0)
 
     def put_back(*_: object) -> None:
-        for parameter, rows, values in frozen:
-            parameter.detach().index_copy_(0, rows, values)
+        for _layer, _parameter, channels, rows, values in frozen:
+            channels.index_copy_(0, rows, values)
 
     with ExitStack() as hooks:
-        for parameter, rows, _ in frozen:
-            hook = partial(drop_gradient, rows)
+        for layer, parameter, _, rows, _ in frozen:
+            hook = partial(drop_gradient, layer, rows)
             hooks.enter_context(parameter.register_post_accumulate_grad_hook(hook))
         hooks.enter_context(optimizer.register_step_post_hook(put_back))
         yield

@@ -6,12 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fudws_core.surgery.layers import Layer
-
 SAMPLES = 1024
 
 
-def sample_inputs(layer: Layer, inputs: Tensor, count: int = SAMPLES) -> Tensor:
+def sample_inputs(layer: nn.Conv2d | nn.Linear, inputs: Tensor, count: int = SAMPLES) -> Tensor:
     """Up to `count` vectors that the layer's weights multiply: groups x samples x dimension."""
     if isinstance(layer, nn.Linear):
         rows = inputs.flatten(0, -2)

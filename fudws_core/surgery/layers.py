@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fudws_core.errors import FudwsError
 from fudws_core.weights import Weights
 
-Layer = nn.Conv2d | nn.Linear
+Layer = nn.Conv2d | nn.ConvTranspose2d | nn.Linear
 Observer = Callable[[str, Layer, Tensor, Tensor], None]
 
 
@@ -21,12 +21,20 @@ def editable_layers(model: nn.Module) -> dict[str, Layer]:
         name: layer
         for name, layer in model.named_modules()
         if isinstance(layer, Layer) and isinstance(layer.weight, nn.Parameter)
+        # In a grouped one, a slice of the weight serves several channels.
+        if not (isinstance(layer, nn.ConvTranspose2d) and layer.groups > 1)
     }
+
+
+def by_output_channel(layer: nn.Module, parameter: Tensor) -> Tensor:
+    """A view whose rows are the layer's channels. A transposed convolution has them second."""
+    is_transposed = isinstance(layer, nn.ConvTranspose2d) and parameter.ndim > 1
+    return parameter.transpose(0, 1) if is_transposed else parameter
 
 
 @torch.no_grad()
 def observe(model: nn.Module, batches: Iterable[Tensor], observer: Observer) -> None:
-    """Run in eval mode, showing `observer` each Conv2d's and Linear's input and output."""
+    """Run in eval mode, showing `observer` each editable layer's input and output."""
 
     def hook(name: str, layer: Layer, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         observer(name, layer, inputs[0], output)
@@ -58,7 +66,7 @@ def visit(model: nn.Module, batch: Tensor, visitor: Callable[[str, Layer, Tensor
 
 @dataclass(frozen=True)
 class Layers:
-    """The Conv2d and Linear layers that run, in order. The last is the head."""
+    """The editable layers that run, in order. The last is the head."""
 
     body: list[str]
     head: str

@@ -15,6 +15,8 @@ def stiff_directions(model: nn.Module, images: Tensor) -> Weights:
     found = {}
 
     def measure(name: str, layer: Layer, inputs: Tensor) -> None:
+        if isinstance(layer, nn.ConvTranspose2d):
+            return
         directions, energy = leading_directions(sample_inputs(layer, inputs), RANK)
         found[name] = (directions * (energy / (energy + 1)).sqrt()).cpu()
 

@@ -13,7 +13,9 @@ from fudws_core.weights import Weights
 RANK = 96
 
 
-def trim_layer(layer: Layer, origin_weight: Tensor, inputs: Tensor, strength: float) -> None:
+def trim_layer(
+    layer: nn.Conv2d | nn.Linear, origin_weight: Tensor, inputs: Tensor, strength: float
+) -> None:
     """Keep the layer's change from the origin along directions with more energy than `strength`.
 
     Its response to the mean input stays as it was.
@@ -48,9 +50,13 @@ def trim(
     """
     layers, (first, last) = find_layers(model, images), strengths
     early = layers.body[: math.ceil(reach * len(layers.body))]
+    # A transposed convolution has no patch of inputs to measure, so it returns to the origin.
+    early = [n for n in early if not isinstance(model.get_submodule(n), nn.ConvTranspose2d)]
     restore(model, origin, keys_outside(model, early))
 
     def cut(name: str, layer: Layer, inputs: Tensor) -> None:
+        if isinstance(layer, nn.ConvTranspose2d):
+            return
         if name == layers.head:
             fit_head(layer, inputs, labels)
         elif name in early:

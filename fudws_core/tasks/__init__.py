@@ -6,4 +6,8 @@ from fudws_core.tasks.classification import Classification
 
 
 def task_of(blueprint: Blueprint) -> Task:
+    if blueprint.task == "segmentation":
+        from fudws_core.tasks.segmentation import Segmentation  # MONAI is slow to import
+
+        return Segmentation(blueprint.classes)
     return Classification(blueprint.classes)

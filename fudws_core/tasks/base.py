@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from fudws_core.evaluation.figures import Evaluation
+from fudws_core.evaluation.overlap import Overlap
 from fudws_core.protocol import Scores
 from fudws_core.settings import Settings
 
@@ -27,14 +28,17 @@ class Task(Protocol):
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
         """How much each sample counts when the silos agree on a head."""
 
-    def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+    def condense(self, outputs: Tensor, targets: Tensor, in_full: bool = False) -> Tensor:
+        """A row for each sample of a batch, with all that the next three need of its outputs.
+
+        `evaluation` needs them `in_full`.
+        """
+
+    def scores(self, rows: Tensor, labels: Tensor) -> Scores:
         """How good the outputs are."""
 
-    def evaluation(self, outputs: Tensor, targets: Tensor, groups: np.ndarray) -> Evaluation:
+    def evaluation(self, rows: Tensor, labels: Tensor, groups: np.ndarray) -> Evaluation | Overlap:
         """The same in full, with each figure's variance over the patients in `groups`."""
 
-    def membership_scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def membership_scores(self, rows: Tensor, labels: Tensor) -> Tensor:
         """One number a sample, which is higher if the model has memorised it."""
-
-    def answers(self, outputs: Tensor) -> list[tuple[str, dict[str, float]]]:
-        """For each sample, the model's answer and the probability of each class."""

@@ -45,6 +45,10 @@ class Classification:
         return targets.bincount()[targets].float() ** -power
 
     @staticmethod
+    def condense(outputs: Tensor, targets: Tensor, in_full: bool = False) -> Tensor:
+        return outputs
+
+    @staticmethod
     def scores(outputs: Tensor, targets: Tensor) -> Scores:
         """Balanced accuracy is the mean recall of the classes that are present."""
         right = (outputs.argmax(1) == targets).double()
@@ -62,12 +66,6 @@ class Classification:
         """The margin: the true class's logit minus the best other one."""
         true = outputs.gather(1, targets[:, None])[:, 0]
         return true - outputs.scatter(1, targets[:, None], -torch.inf).amax(1)
-
-    def answers(self, outputs: Tensor) -> list[tuple[str, dict[str, float]]]:
-        return [
-            (self.classes[int(row.argmax())], dict(zip(self.classes, row.tolist(), strict=True)))
-            for row in outputs.softmax(1)
-        ]
 
 
 def log_loss(

@@ -50,20 +50,23 @@ class Subset:
         return self.where(torch.randperm(len(self))[:count].numpy())
 
     def batches(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """uint8 images and labels, in even batches, so that no last image is left on its own."""
+        """uint8 images and targets, in even batches, so that no last image is left on its own."""
         if not len(self):
             return
         count = max(1, min(math.ceil(len(self) / size), len(self) // 2))
         for rows in np.array_split(self.rows, count):
             self.guard()
             images = torch.from_numpy(np.asarray(self.source.pixels[rows])).to(self.device)
-            labels = torch.from_numpy(self.source.labels[rows]).to(self.device)
-            yield images.permute(0, 3, 1, 2), labels
+            targets = self.source.labels if self.source.masks is None else self.source.masks
+            targets = np.asarray(targets[rows], np.int64)
+            yield images.permute(0, 3, 1, 2), torch.from_numpy(targets).to(self.device)
+
+    def for_inference(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """In batches that suit a pass without gradients."""
+        return self.batches(inference_batch_size(self.source.pixels.shape[1]))
 
     def inputs(self) -> Iterator[Tensor]:
-        """Images alone, in batches that suit a pass without gradients."""
-        size = inference_batch_size(self.source.pixels.shape[1])
-        return (images for images, _ in self.batches(size))
+        return (images for images, _ in self.for_inference())
 
     def at_least_two(self) -> "Subset":
         """BatchNorm cannot learn from a batch of one."""
@@ -74,7 +77,7 @@ def augment(images: Tensor, kind: str) -> Tensor:
     """Shift each image by up to a sixteenth of its side, repeating its edge."""
     if kind == "none":
         return images
-    count, _, size, _ = images.shape
+    count, channels, size, _ = images.shape
     reach = max(1, round(size / 16))
     offsets = torch.randint(-reach, reach + 1, (2, count, 1))
     rows, columns = (offsets + torch.arange(size)).clamp(0, size - 1)
@@ -82,5 +85,13 @@ def augment(images: Tensor, kind: str) -> Tensor:
         columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
     starts = torch.arange(count)[:, None] * size + rows
     positions = (starts[:, :, None] * size + columns[:, None, :]).flatten().to(images.device)
-    pixels = images.permute(0, 2, 3, 1).reshape(-1, 3).index_select(0, positions)
-    return pixels.view(count, size, size, 3).permute(0, 3, 1, 2)
+    pixels = images.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, positions)
+    return pixels.view(count, size, size, channels).permute(0, 3, 1, 2)
+
+
+def augment_batch(images: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
+    """A mask moves with its image."""
+    if targets.shape[1:] != images.shape[2:]:
+        return augment(images, kind), targets
+    moved = augment(torch.cat([images, targets[:, None].to(images.dtype)], 1), kind)
+    return moved[:, :-1], moved[:, -1].long()

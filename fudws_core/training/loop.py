@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from fudws_core.surgery.channels import ChannelMask, freeze
-from fudws_core.tasks.base import Loss
-from fudws_core.training.batches import Subset, augment
+from fudws_core.tasks.base import Loss, Task
+from fudws_core.training.batches import Subset, augment_batch
 from fudws_core.training.recipe import Recipe
 
 # Changes the weights, given a batch's loss.
@@ -33,7 +33,7 @@ def training_steps(
     for pixels, targets in islice(endless, math.ceil(steps)):
         if not model.training:
             recipe.set_training_mode()
-        pixels = augment(pixels, settings.augment)
+        pixels, targets = augment_batch(pixels, targets, settings.augment)
         with recipe.autocast():
             value = loss(model(pixels).float(), targets)
         minimise(value)
@@ -83,3 +83,12 @@ def train(
 def outputs_of(model: nn.Module, images: Subset) -> Tensor:
     model.eval()
     return torch.cat([model(batch).float().cpu() for batch in images.inputs()])
+
+
+@torch.no_grad()
+def condensed_outputs(
+    network: Callable[[Tensor], Tensor], images: Subset, task: Task, in_full: bool = False
+) -> Tensor:
+    """What `task` scores. The network must be in eval mode."""
+    batches = images.for_inference()
+    return torch.cat([task.condense(network(x).float(), y, in_full).cpu() for x, y in batches])

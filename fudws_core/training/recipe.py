@@ -24,6 +24,7 @@ DEFAULT_RATES = {
 }
 # A small network takes this rate from scratch. VGG16 would collapse to one class.
 SMALL_NETWORK_WEIGHTS, SMALL_NETWORK_RATE = 1_000_000, 0.03
+SEGMENTATION_RATE = 2e-3
 COSINE_FLOOR = 0.05
 # A pretrained network takes AdamW at these. The key is "adamw" for a transformer.
 RATES_FOR_WEIGHT_SIZE = {"sgd": 0.0016, "adamw": 0.005}
@@ -82,13 +83,15 @@ class Recipe:
         if self.settings.optimizer != "auto":
             return self.settings.optimizer
         is_transformer = any(isinstance(layer, nn.LayerNorm) for layer in self.model.modules())
-        return "adamw" if is_transformer else "sgd"
+        return "adamw" if is_transformer or self.blueprint.task == "segmentation" else "sgd"
 
     @property
     def base_rate(self) -> float:
         kind = self.optimizer_name, self.blueprint.pretrained
         small = sum(p.numel() for p in self.model.parameters()) < SMALL_NETWORK_WEIGHTS
         default = SMALL_NETWORK_RATE if small and kind == ("sgd", False) else DEFAULT_RATES[kind]
+        if self.blueprint.task == "segmentation" and kind == ("adamw", False):
+            default = SEGMENTATION_RATE
         return self.settings.learning_rate or default
 
     def rate(self, number: int, rounds: int | None = None) -> float:

@@ -12,6 +12,7 @@ from fudws_core.images import ImageProblems, find_domains, merge_classes
 from fudws_core.images.classes import class_key
 from fudws_core.images.layout import classes_in, list_source
 from fudws_core.images.listing import Listing
+from fudws_core.images.mask_files import check_mask_classes
 from fudws_core.images.problems import Kind
 from fudws_core.models.adoption import adopt
 from fudws_core.models.origin import check_backbone, create_origin, head_of
@@ -36,6 +37,8 @@ def new_workspace(
             f"A federation needs two or more distinct classes, not {classes}. Correct --classes, "
             "or put each class's images in a folder of its own."
         )
+    if settings.task == "segmentation":
+        check_mask_classes(classes)
     for name in settings.trainers:
         check_name(name)
     if settings.trainers:
@@ -115,8 +118,13 @@ def create_from_data(
     """Each sub-folder or .npz file of `data` is a domain."""
     if folder.resolve().is_relative_to(data.resolve()):
         raise FudwsError(f"The workspace cannot be inside {data}. Choose another folder.")
-    domains = find_domains(data)
-    listings = {domain: list_source(source, classes or ()) for domain, source in domains.items()}
+    if with_masks := settings.task == "segmentation":
+        check_mask_classes(classes or [])
+    domains = find_domains(data, with_masks)
+    listings = {
+        domain: list_source(source, classes or (), with_masks=with_masks)
+        for domain, source in domains.items()
+    }
     # So that an export carries the rule that the sites trained with.
     rules = {listing.description.grey for listing in listings.values()}
     if settings.grey == "auto" and len(rules) == 1:

@@ -101,7 +101,7 @@ def enrol_simulated(
         delete(folder)
         raise
     workspace.record(events.Enrolled(silo=silo, domain=domain))
-    note_classes(workspace, silo, np.unique(scan.table.labels).tolist())
+    note_classes(workspace, silo, scan.table.classes_held)
 
 
 def as_npz(images: np.ndarray, labels: np.ndarray, classes: list[str], **more: np.ndarray) -> bytes:

@@ -1,11 +1,12 @@
 """How good the current model is, by site and by class. These are the keys of `evaluate --json`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from fudws_core.evaluation.figures import Evaluation, Statistic, pool
 from fudws_core.records import Record
 from server_app.workspace import Workspace
-from server_app.workspace.evaluations import read_evaluation
+from server_app.workspace.evaluations import Kind, read_evaluation
 
 # Fewer held-out images of a class cannot show that the model misses it.
 FEWEST_TO_WARN = 5
@@ -83,17 +84,22 @@ class SitePerformance(Record):
         )
 
 
-class Performance(Record):
+class ModelPerformance(Record):
+    """Whatever the task."""
+
     model: str
     rounds: int
     classes: list[str]
-    all_sites: SitePerformance
-    sites: dict[str, SitePerformance]
     # Remaining silos that did not answer, or that hold no image out.
     missing: list[str]
     # The model was trained elsewhere, perhaps on these very images.
     adopted: bool
     warnings: list[str]
+
+
+class Performance(ModelPerformance):
+    all_sites: SitePerformance
+    sites: dict[str, SitePerformance]
 
 
 def warnings_of(sites: dict[str, SitePerformance], all_sites: SitePerformance) -> Iterator[str]:
@@ -116,22 +122,34 @@ def warnings_of(sites: dict[str, SitePerformance], all_sites: SitePerformance) -
             )
 
 
-def read_performance(workspace: Workspace) -> Performance | None:
-    """None unless the current model has been evaluated with today's classes."""
-    history, names = workspace.history, workspace.blueprint.classes
+def current_figures(workspace: Workspace, kind: type[Kind]) -> dict[str, Kind]:
+    """By remaining silo. Empty unless the current model has been evaluated with today's classes."""
+    history = workspace.history
     stored = read_evaluation(workspace, history.current.number)
-    silos = {silo: stored.silos[silo] for silo in history.remaining if silo in stored.silos}
-    if not silos or stored.classes != history.classes:
+    silos = stored.of_kind(kind) if stored.classes == history.classes else {}
+    return {silo: silos[silo] for silo in history.remaining if silo in silos}
+
+
+def about_the_model(workspace: Workspace, measured: Collection[str]) -> dict[str, Any]:
+    history = workspace.history
+    return {
+        "model": history.current.hash,
+        "rounds": history.current.rounds,
+        "classes": workspace.blueprint.classes,
+        "missing": [silo for silo in history.remaining if silo not in measured],
+        "adopted": history.is_adopted(history.current),
+    }
+
+
+def read_performance(workspace: Workspace) -> Performance | None:
+    if not (silos := current_figures(workspace, Evaluation)):
         return None
+    names = workspace.blueprint.classes
     sites = {silo: SitePerformance.of(own, names) for silo, own in silos.items()}
     all_sites = SitePerformance.of(pool(list(silos.values())), names)
     return Performance(
-        model=history.current.hash,
-        rounds=history.current.rounds,
-        classes=names,
+        **about_the_model(workspace, silos),
         all_sites=all_sites,
         sites=sites,
-        missing=[silo for silo in history.remaining if silo not in silos],
-        adopted=history.is_adopted(history.current),
         warnings=list(warnings_of(sites, all_sites)),
     )

@@ -32,6 +32,8 @@ class Progress:
 
     # What was done, if it was no round.
     step: str = "test"
+    # What `accuracy` holds.
+    measure: str = "Accuracy"
 
     def __str__(self) -> str:
         text = f"{self.activity}: {f'round {self.round}' if self.round else self.step}"
@@ -40,7 +42,9 @@ class Progress:
         if left := self.seconds_left:
             text += f", about {duration(left)} left"
         if self.accuracy:
-            text += f". Accuracy: {', '.join(f'{d} {a:.1%}' for d, a in self.accuracy.items())}"
+            text += (
+                f". {self.measure}: {', '.join(f'{d} {a:.1%}' for d, a in self.accuracy.items())}"
+            )
         return text + "".join(f". Silo '{silo}' {why}" for silo, why in self.missing.items())
 
 
@@ -99,4 +103,5 @@ def progress_at(workspace: Workspace, number: int) -> Progress | None:
     domains = by_domain(history, scores_in(step.silos))
     accuracy = {domain: scores.accuracy for domain, scores in domains.items()}
     rounds = total if done and total >= done else None
-    return Progress(activity, done, rounds, seconds_left, accuracy, step.missing)
+    measure = history.created.blueprint.measure
+    return Progress(activity, done, rounds, seconds_left, accuracy, step.missing, measure=measure)

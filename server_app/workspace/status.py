@@ -5,6 +5,7 @@ from contextlib import suppress
 from fudws_core.errors import FudwsError
 from fudws_core.protocol import Scores
 from fudws_core.records import Record
+from fudws_core.settings import TaskName
 from server_app.workspace import Workspace
 from server_app.workspace.history import Forgotten
 from server_app.workspace.plan import quickest_rebuild
@@ -38,6 +39,8 @@ class Status(Record):
     without_solo_model: list[str]
     accuracy: dict[str, Scores]
     classes: list[str]
+    # In segmentation, `accuracy` holds Dice.
+    task: TaskName
 
 
 def without_solo_model(workspace: Workspace) -> list[str]:
@@ -79,4 +82,5 @@ def read_status(workspace: Workspace) -> Status:
         without_solo_model=without_solo_model(workspace),
         accuracy=by_domain(history, scores),
         classes=workspace.blueprint.classes,
+        task=workspace.blueprint.task,
     )

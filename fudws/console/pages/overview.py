@@ -49,6 +49,7 @@ def overview(request: Request, desk: AtDesk) -> Response:
             activity=read_activity(desk, workspace),
             failures=failed_runs(workspace),
             is_unserved=workspace.deployed and not served_access(workspace),
+            measure=workspace.blueprint.measure,
             scored=scored,
             scores=scores,
             accuracy=pooled_accuracy(scores.values()),

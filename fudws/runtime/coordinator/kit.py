@@ -1,5 +1,6 @@
 """The folder that a hospital receives. It holds no secret."""
 
+import shlex
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,16 +12,24 @@ from fudws_core.policy import Policy
 from server_app.workspace import Workspace
 
 TEMPLATES = Path(__file__).with_name("kit_files")
+LAYOUTS = {
+    "classification": "in one folder for each class",
+    "segmentation": "in images/, with their masks under the same names in masks/",
+}
 
 
 def write_kit(workspace: Workspace, silo: str, folder: Path) -> None:
     address = Deployment.of(workspace).addresses[0]
+    task, classes = workspace.blueprint.task, workspace.blueprint.classes
     facts = {
         "silo": silo,
         "address": address,
         "version": version("fudws"),
         "bundle": bundle_hash(),
-        "classes": ", ".join(workspace.blueprint.classes),
+        "classes": ", ".join(classes),
+        "task": task,
+        "layout": LAYOUTS[task],
+        "check_options": shlex.join(["--task", task, "--classes", ",".join(classes)]),
     }
     for name in ("README.md", "compose.yaml", "compose.gpu.yaml"):
         text = (TEMPLATES / name).read_text(encoding="utf-8")

@@ -9,17 +9,16 @@ from fudws_core.images.classes import class_key
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.patterns import matching
 from fudws_core.images.site_files import stem_of
-from fudws_core.images.words import letters_of, some, vocabulary, words_of
+from fudws_core.images.words import (
+    IMAGE_WORDS,
+    MASK_WORDS,
+    SURELY_MASKS,
+    letters_of,
+    some,
+    vocabulary,
+    words_of,
+)
 
-SURELY_MASKS = vocabulary(
-    "mask masks segmentation segmentations gt groundtruth truth annotation annotations overlay "
-    "overlays superpixels"
-)
-# These also name classes and images, so they count only where each file has its image.
-MASKS = SURELY_MASKS | vocabulary(
-    "seg segs label labels lbl anno annot roi rois contour contours manual outline thumb thumbnail"
-)
-IMAGE_WORDS = vocabulary("image images img original orig raw")
 # Whole folder names, without spaces or numbers.
 NOT_DATA = vocabulary(
     "viewer dicomviewer ihepdi icons thumbnails thumbs previews docs figures unlabeled unlabelled"
@@ -28,7 +27,7 @@ AUGMENTED = re.compile(
     r"(?<![a-z])(aug|augmented|[hv]?flip|flipped|rot|rotated?|mirrored)(?![a-z])"
 )
 ARE_MASKS = "They are masks or annotations of other images."
-ANY_MASK_WORD = re.compile("|".join(sorted(MASKS)), re.IGNORECASE)
+ANY_MASK_WORD = re.compile("|".join(sorted(MASK_WORDS)), re.IGNORECASE)
 
 
 def leave_out_companions(images: Collection[str], findings: Findings) -> list[str]:
@@ -45,13 +44,15 @@ def _leave_out_folders(images: Collection[str], findings: Findings) -> None:
         part for folder in {n.rpartition("/")[0] for n in images} for part in folder.split("/")
     }
     # mask and no_mask are classes.
-    has_opposite = any(letters_of(n) & MASKS and letters_of(n) & {"no", "without"} for n in names)
+    has_opposite = any(
+        letters_of(n) & MASK_WORDS and letters_of(n) & {"no", "without"} for n in names
+    )
     suspects = {}
     for folder in sorted(name for name in names if class_key(name) not in findings.classes):
         pattern = f"**/{folder}/**"
         if "".join(word for word in words_of(folder) if word.isalpha()) in NOT_DATA:
             findings.leave_out[pattern] = "That folder holds no labelled images."
-        elif letters_of(folder) & MASKS and not has_opposite:
+        elif letters_of(folder) & MASK_WORDS and not has_opposite:
             inside = matching([pattern], images)
             if len(inside) < len(images):
                 suspects[folder] = inside
@@ -73,8 +74,8 @@ def _leave_out_files(images: Collection[str], findings: Findings) -> None:
     by_pattern = defaultdict(list)
     for name in images:
         stem = name.rpartition("/")[2]
-        if ANY_MASK_WORD.search(stem) and MASKS.intersection(words_of(stem)):
-            word = next(word for word in words_of(stem) if word in MASKS)
+        if ANY_MASK_WORD.search(stem) and MASK_WORDS.intersection(words_of(stem)):
+            word = next(word for word in words_of(stem) if word in MASK_WORDS)
             if found := re.search(rf"(^|[-_. ]?)({word})", stem, re.IGNORECASE):
                 by_pattern[f"**/{'*' if found.start() else ''}{found[0]}*.*", word].append(name)
     if not by_pattern:
@@ -102,7 +103,7 @@ def _have_images(masks: Collection[str], stems: set[tuple[str, ...]]) -> bool:
     """Whether most begin with the name of an image, once the word for a mask is taken out."""
     paired = 0
     for name in masks:
-        words = tuple(word for word in _plain(name) if word not in MASKS)
+        words = tuple(word for word in _plain(name) if word not in MASK_WORDS)
         paired += any(words[:end] in stems for end in range(len(words) + 1))
     return 2 * paired > len(masks)
 

@@ -61,6 +61,21 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
     )
 
 
+def patients_and_sides(files: SiteFiles, images: list[str], findings: Findings) -> Description:
+    """For images that need no class."""
+    found, others = find_tables(files, images, findings), files.images.keys() - images
+    rows = [_rows_by_image(files, table, others, findings) for table in found]
+    for table in found:
+        table.table = table.table.model_copy(update={"label": []})
+    tables = _tables_to_use(found, rows, len(images), findings)
+    has_patients = any(table.table.patient for table in tables)
+    return Description(
+        paths=_paths(images, dict.fromkeys(images, ""), [], (), has_patients, True, findings),
+        held_out=next((table.held_out for table in tables if table.held_out), []),
+        tables=[table.table for table in tables],
+    )
+
+
 def _rows_by_image(
     files: SiteFiles, found: FoundTable, left_out: Collection[str], findings: Findings
 ) -> dict[str, TableRow]:

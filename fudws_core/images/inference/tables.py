@@ -25,12 +25,11 @@ from fudws_core.images.inference.columns import (
 )
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.folder_names import Role, could_be_ids, role_of
-from fudws_core.images.inference.masks import SURELY_MASKS
 from fudws_core.images.problems import ImageRefused, Kind
 from fudws_core.images.rows import names_cases, read_rows, sample_of
 from fudws_core.images.sheets import JSON_SUFFIXES, TABLE_SUFFIXES, Columns, Sheet
 from fudws_core.images.site_files import SiteFiles, stem_of
-from fudws_core.images.words import letters_of, side_of, some, vocabulary
+from fudws_core.images.words import SURELY_MASKS, letters_of, side_of, some, vocabulary
 
 MOST_TITLE_ROWS = 20
 # These name the images and say nothing true of them.

@@ -1,0 +1,193 @@
+"""Masks as people save them, and sites as they lay them out."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageFilter
+from segmented import HEIGHT, WIDTH, draw_pair, save, write_site
+
+import fudws
+from fudws_core.errors import FudwsError
+from fudws_core.images.listing import Resize
+from fudws_core.images.load import scan_images
+from fudws_core.images.mask_files import read_mask
+from fudws_core.images.problems import ImageRefused
+
+TWO, THREE = ["background", "lesion"], ["background", "cup", "disc"]
+BINARY, BOTH = (draw_pair(np.random.default_rng(0), count)[1] for count in (2, 3))
+
+
+def with_palette(indices, *colours):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    return image
+
+
+def painted(mask, *colours):
+    return np.array(colours, np.uint8)[mask]
+
+
+def read(tmp_path, saved, classes=TWO, name="mask.png", **named):
+    save(saved, tmp_path / name)
+    return read_mask(tmp_path / name, (WIDTH, HEIGHT), classes, named)
+
+
+BINARY_FORMS = {
+    "indices.png": BINARY,
+    "white.png": BINARY * 255,
+    "white.jpg": BINARY * 255,
+    "white.gif": BINARY * 255,
+    "one-bit.png": BINARY.astype(bool),
+    "16-bit.png": BINARY.astype(np.uint16) * 65535,
+    "16-bit-indices.tif": BINARY.astype(np.uint16),
+    "float.tif": BINARY.astype(np.float32),
+    "rgb.png": painted(BINARY, (0, 0, 0), (255, 255, 255)),
+    "red.png": painted(BINARY, (0, 0, 0), (255, 0, 0)),
+    "layer.png": painted(BINARY, (255, 255, 255, 0), (0, 200, 0, 255)),
+    "faint-layer.png": painted(BINARY, (0, 0, 0, 0), (255, 0, 0, 100)),
+    "black-on-nothing.png": painted(BINARY, (0, 0, 0, 0), (0, 0, 0, 255)),
+    "palette.png": with_palette(BINARY, (0, 0, 0), (128, 0, 0)),
+    "white-first.png": with_palette(1 - BINARY, (255, 255, 255), (0, 0, 0)),
+    "red-first.png": with_palette(1 - BINARY, (255, 0, 0), (0, 0, 0)),
+    "web-palette.png": Image.fromarray(BINARY * 255).convert("RGB").convert("P"),
+}
+
+
+@pytest.mark.parametrize("name", BINARY_FORMS)
+def test_every_form_of_a_binary_mask_gives_the_same_classes(tmp_path, name):
+    assert (read(tmp_path, BINARY_FORMS[name], name=name) == BINARY).all()
+
+
+def test_soft_edges_are_cut_half_way(tmp_path):
+    soft = Image.fromarray(BINARY * 255).filter(ImageFilter.GaussianBlur(1))
+    assert (read(tmp_path, soft) != BINARY).sum() <= 4
+
+
+def test_several_classes_come_from_indices_or_from_named_values(tmp_path):
+    colours = (0, 0, 0), (255, 0, 0), (128, 128, 128)
+    assert (read(tmp_path, BOTH, THREE) == BOTH).all()
+    assert (read(tmp_path, with_palette(BOTH, *colours), THREE) == BOTH).all()
+    assert (read(tmp_path, with_palette(2 * BINARY, *colours), THREE) == 2 * BINARY).all()
+    named = {"#FF0000": "Cup", "#808080": "disc"}
+    assert (read(tmp_path, painted(BOTH, *colours), THREE, **named) == BOTH).all()
+    inverted = {"255": "background", "128": "cup", "0": "disc"}
+    assert (read(tmp_path, painted(BOTH, 255, 128, 0), THREE, **inverted) == BOTH).all()
+
+
+@pytest.mark.parametrize(
+    ("mask", "classes", "named"),
+    [
+        (BOTH, TWO, "'2'"),
+        (painted(BOTH, 0, 128, 255), TWO, "'128'"),
+        (painted(BOTH, 0, 1, 255), TWO, "'1'"),
+        (painted(BOTH, 0, 128, 255), THREE, "'128', '255'"),
+        (BINARY * 255, THREE, "'255'"),
+        (painted(BOTH, (0, 0, 0), (255, 0, 0), (0, 0, 255)), TWO, "'#0000ff', '#ff0000'"),
+    ],
+)
+def test_a_value_that_could_mean_anything_is_named(tmp_path, mask, classes, named):
+    with pytest.raises(ImageRefused) as refused:
+        read(tmp_path, mask, classes)
+    assert (refused.value.kind.name, refused.value.detail) == ("MASK_VALUE", named)
+
+
+def check(folder, classes=TWO, **options):
+    return fudws.check(folder, classes, task="segmentation", **options)
+
+
+def scan(folder, cache, classes=TWO):
+    return scan_images(folder, cache, classes, Resize(16, with_masks=True)).split(0)
+
+
+LAYOUTS = {
+    "folders": ("images/{}.png", "masks/{}.png"),
+    "suffix": ("images/{}.png", "masks/{}_segmentation.png"),
+    "any suffix": ("img/{}.png", "GT/{}_1stHO.png"),
+    "one folder": ("{}.png", "{}_mask.png"),
+    "prefix": ("image_{}.png", "mask_{}.png"),
+    "nnU-Net": ("imagesTr/{}_0000.png", "labelsTr/{}.png"),
+    "DRIVE": ("training/images/{}_training.tif", "training/1st_manual/{}_manual1.gif"),
+    "by case": ("{}/image.png", "{}/mask.png"),
+    "wrapped": ("Lesion Segmentation/Images/{}.bmp", "Lesion Segmentation/Labels/{}.PNG"),
+    "challenge": ("ISIC_Training_Input/{}.png", "ISIC_Training_GroundTruth/{}_segmentation.png"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_pairs_also_when_described(tmp_path, layout):
+    clean = scan(write_site(tmp_path / "clean", count=12), tmp_path / "a")
+    site = write_site(tmp_path / "site", 0, 12, *LAYOUTS[layout])
+    for cache in "bc":
+        found = scan(site, tmp_path / cache)
+        assert (found.pixels == clean.pixels).all() and (found.masks == clean.masks).all()
+        if cache == "b":
+            assert not check(site, describe_in=site / "images.toml").problems
+
+
+def test_a_given_split_is_kept_and_test_images_without_masks_are_left_out(tmp_path):
+    write_site(tmp_path / "a", 0, 6, "train/images/{}.png", "train/masks/{}.png")
+    write_site(tmp_path / "a", 1, 4, "val/images/{}.png", "val/masks/{}.png")
+    write_site(tmp_path / "b", 0, 6, *LAYOUTS["nnU-Net"])
+    write_site(tmp_path / "b", 1, 4, "imagesTs/{}_0000.png", "labelsTs/{}.png")
+    for site in "ab":
+        found = check(tmp_path / site)
+        assert (found.images, found.held_out, found.problems) == (10, 4, [])
+    for mask in (tmp_path / "b" / "labelsTs").iterdir():
+        mask.unlink()
+    found = check(tmp_path / "b")
+    assert (found.images, found.problems, sum(found.left_out.values())) == (6, [], 4)
+
+
+def test_patients_come_from_a_table_whatever_else_it_holds(tmp_path):
+    rows = [f"scan{n},P{n // 2},{'nv|mel' if n else ''}" for n in range(12)]
+    write_site(tmp_path, count=12).joinpath("meta.csv").write_text(
+        "\n".join(["image_id,patient_id,label", *rows])
+    )
+    found = check(tmp_path)
+    assert (found.patients, found.problems) == (6, [])
+    assert found.classes == {"background": 12, "lesion": 12}
+
+
+def test_each_fault_is_a_named_problem(tmp_path):
+    masks = write_site(tmp_path) / "masks"
+    (masks / "scan0.png").rename(masks / "other.png")
+    save(BINARY[:-1], masks / "scan1.png")
+    save(BOTH, masks / "scan2.png")
+    save(BINARY, masks / "scan3_mask_1.png")
+    (masks / "scan4.png").write_text("broken")
+    found = check(tmp_path)
+    assert {problem.file: problem.kind.name for problem in found.problems} == {
+        "masks/other.png": "NO_IMAGE",
+        "images/scan0.png": "NO_MASK",
+        "masks/scan1.png": "MASK_SIZE",
+        "masks/scan2.png": "MASK_VALUE",
+        "images/scan3.png": "TWO_MASKS",
+        "masks/scan4.png": "UNREADABLE",
+    }
+    (tmp_path / "images.toml").write_text('mask-values = { "1" = "lesoin", "red" = "lesion" }')
+    assert [problem.kind.name for problem in check(tmp_path).problems] == ["DESCRIPTION"] * 2
+    with pytest.raises(FudwsError, match="--classes background,NAME"):
+        check(tmp_path, None)
+
+
+def test_a_corrected_mask_reaches_the_cache_and_its_image_keeps_its_id(tmp_path):
+    site, cache = write_site(tmp_path / "site"), tmp_path / "cache"
+    before = scan(site, cache)
+    save(0 * BINARY, site / "masks" / "scan0.png")
+    after = scan(site, cache)
+    changed = before.labels != after.labels
+    assert (before.ids == after.ids).all() and changed.sum() == 1
+    assert before.masks[changed].any() and not after.masks[changed].any()
+    (site / "images.toml").write_text('mask-values = { "0" = "lesion", "1" = "background" }')
+    assert scan(site, cache).masks[changed].all()
+
+
+def test_the_preview_tints_what_the_masks_mark(tmp_path):
+    site = write_site(tmp_path / "site")
+    check(site, preview=tmp_path / "marked.png")
+    for mask in (site / "masks").iterdir():
+        save(0 * BINARY, mask)
+    check(site, preview=tmp_path / "empty.png")
+    marked, empty = (
+        np.asarray(Image.open(tmp_path / f"{n}.png"), int) for n in ("marked", "empty")
+    )
+    assert 0.05 < ((marked - empty)[30:, :, 1] > 50).mean() < 0.15
