@@ -191,3 +191,11 @@ def test_the_preview_tints_what_the_masks_mark(tmp_path):
         np.asarray(Image.open(tmp_path / f"{n}.png"), int) for n in ("marked", "empty")
     )
     assert 0.05 < ((marked - empty)[30:, :, 1] > 50).mean() < 0.15
+
+
+def test_copies_of_an_image_keep_their_own_masks_and_stay_on_one_side(tmp_path):
+    site = write_site(tmp_path / "site", count=1)
+    save(Image.open(site / "images" / "scan0.png"), site / "images" / "again.png")
+    save(0 * BINARY, site / "masks" / "again.png")
+    found = scan(site, tmp_path / "cache")
+    assert sorted(found.masks.any((1, 2))) == [False, True] and len(set(found.groups)) == 1
