@@ -19,7 +19,7 @@ from fudws_core.models.build import is_user_model
 from fudws_core.policy import Policy
 from fudws_core.protocol import Instruction, Inventory, Reply, Result
 from fudws_core.sums.contributor import Objection
-from fudws_core.sums.messages import Confirm, Mask, Share, Unmask
+from fudws_core.sums.messages import Confirm, Mask, ShareKeys, Unmask
 from fudws_core.weights import pack
 
 
@@ -40,7 +40,7 @@ def sum_in_brief(task: Instruction) -> dict[str, object]:
     match order := task.sum_step:
         case None:
             return {}
-        case Share():
+        case ShareKeys():
             silos = {peer.keys.silo: fingerprint(peer.identity) for peer in order.peers}
             return {"sum": order.step, "silos": silos}
         case Mask():

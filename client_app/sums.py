@@ -14,7 +14,7 @@ from fudws_core.records import Record
 from fudws_core.sums import contributor
 from fudws_core.sums.contributor import KeySecrets, Objection, Session
 from fudws_core.sums.fixed_point import FixedPoint, change_in, magnitudes_of
-from fudws_core.sums.messages import Confirm, Mask, RoundKeys, Share, SumReply, Unmask
+from fudws_core.sums.messages import Confirm, Mask, RoundKeys, ShareKeys, SumReply, Unmask
 from fudws_core.sums.primitives import digest
 from fudws_core.weights import fault_in, pack, unpack
 
@@ -69,7 +69,7 @@ class SiloSums:
         save(self.keys_file, own)
         return own.keys
 
-    def check_peers(self, task: Instruction, order: Share) -> KeySecrets:
+    def check_peers(self, task: Instruction, order: ShareKeys) -> KeySecrets:
         """Before the job, which may take long."""
         if [job.action for job in task.jobs] != ["train"]:
             raise Objection("a secure sum is of one training job")
@@ -87,7 +87,7 @@ class SiloSums:
         task: Instruction,
         blobs: Mapping[str, bytes],
         own: KeySecrets,
-        order: Share,
+        order: ShareKeys,
         trained: Trained,
         weight: float,
     ) -> SumReply:

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from fudws_core.keys import fingerprint, public_pem
 from fudws_core.records import Record
 from fudws_core.sums import primitives
-from fudws_core.sums.messages import Confirm, Mask, Peer, RoundKeys, Share, Unmask, threshold_of
+from fudws_core.sums.messages import Confirm, Mask, Peer, RoundKeys, ShareKeys, Unmask, threshold_of
 
 
 class Objection(Exception):
@@ -35,7 +35,7 @@ class Session(Record):
     done: Literal["share", "mask", "confirm"]
     own: KeySecrets
     self_mask: str
-    order: Share
+    order: ShareKeys
     # A digest of the job and its models. From the mask on, also of the peers and the scale.
     context: str
     # Dealer -> this silo's share of its key for masks, and of its self mask.
@@ -85,7 +85,7 @@ def advertise(
 def check_peers(
     own: KeySecrets,
     identity: ec.EllipticCurvePrivateKey,
-    order: Share,
+    order: ShareKeys,
     origin: str,
     pinned: Collection[str],
 ) -> None:
@@ -110,7 +110,7 @@ def check_enough(silos: Collection[str], threshold: int) -> None:
         raise Objection(f"the sum needs {threshold} silos, and has {len(silos)}")
 
 
-def deal_shares(own: KeySecrets, order: Share, work: str) -> tuple[Session, dict[str, str]]:
+def deal_shares(own: KeySecrets, order: ShareKeys, work: str) -> tuple[Session, dict[str, str]]:
     """Also returns each other peer's shares, sealed. `work` is a digest of the job."""
     names, threshold = [peer.keys.silo for peer in order.peers], threshold_of(order.peers)
     self_mask, silo = new_secret(), own.keys.silo

@@ -42,7 +42,7 @@ class Peer(Record):
     keys: RoundKeys
 
 
-class Share(Record):
+class ShareKeys(Record):
     """Do the job and hold its change back. Deal shares of your secrets to these peers."""
 
     step: Literal["share"] = "share"
@@ -75,7 +75,7 @@ class Unmask(Record):
     signatures: dict[str, Hex] = {}
 
 
-SumStep = Annotated[Share | Mask | Confirm | Unmask, Field(discriminator="step")]
+SumStep = Annotated[ShareKeys | Mask | Confirm | Unmask, Field(discriminator="step")]
 
 
 class SumReply(Record):

@@ -12,7 +12,7 @@ from fudws_core.sums.messages import (
     Confirm,
     Mask,
     Peer,
-    Share,
+    ShareKeys,
     SumReply,
     SumStep,
     Unmask,
@@ -57,7 +57,7 @@ class SecureSum:
             self.missing[fussy[0]] = f"needs {least} silos in a sum, under its policy"
         enrolled = conversation.workspace.history.silos
         peers = [Peer(identity=enrolled[s].public_key or "", keys=keys[s]) for s in sorted(keys)]
-        self.order, self.threshold = Share(round=name, peers=peers), threshold_of(peers)
+        self.order, self.threshold = ShareKeys(round=name, peers=peers), threshold_of(peers)
         self.keys = {silo: keys[silo] for silo in sorted(keys)}
         self.present = list(self.keys)
         self._check_enough(self.present)

@@ -88,6 +88,7 @@ def test_each_route_forgets_and_reports(segmenting, tmp_path, method):
     assert found["control"]["held_out_accuracy"] > 0.8 and "too few patients" in found["reason"]
 
 
+@pytest.mark.slow
 def test_the_erasure_is_blind_to_a_leaver_and_to_one_withdrawn_image(segmenting, once, tmp_path):
     data = shutil.copytree(once.folder.parent / "data", tmp_path / "other" / "data")
     random = np.random.default_rng(0)

@@ -8,7 +8,7 @@ import pytest
 from fudws_core.keys import fingerprint, new_key, public_pem
 from fudws_core.sums import contributor, primitives
 from fudws_core.sums.contributor import Objection
-from fudws_core.sums.messages import Confirm, Mask, Peer, Scale, Share, Unmask
+from fudws_core.sums.messages import Confirm, Mask, Peer, Scale, ShareKeys, Unmask
 
 ORIGIN, SCALE = "0" * 64, Scale(bits=16, steps=[1.0])
 IDENTITIES = {name: new_key() for name in "abcde"}
@@ -20,7 +20,7 @@ def peer(name, own, identity=None):
 
 def advertised(names, least=2):
     owns = {n: contributor.advertise(IDENTITIES[n], n, ORIGIN, least) for n in names}
-    return owns, Share(round="1", peers=[peer(name, own) for name, own in owns.items()])
+    return owns, ShareKeys(round="1", peers=[peer(name, own) for name, own in owns.items()])
 
 
 def dealt(names):
@@ -36,7 +36,7 @@ def masked(names):
 
 
 def check(owns, peers, pinned=()):
-    order = Share(round="1", peers=peers)
+    order = ShareKeys(round="1", peers=peers)
     contributor.check_peers(owns["a"], IDENTITIES["a"], order, ORIGIN, pinned)
 
 

@@ -102,6 +102,7 @@ def weights_after(federation):
     return unpack(federation.workspace.load(federation.workspace.history.current))
 
 
+@pytest.mark.slow
 def test_every_route_is_secure_by_default_and_gives_the_simulation_s_model(federation, tmp_path):
     simulated = make_workspace(tmp_path, federation.root / "data")
     grid, more = Watched(federation), {"fit_head": True, "recovery_epochs": 0.75}
