@@ -170,4 +170,12 @@ def add_class(
 ) -> None:
     """Give the model another class, such as one that a new silo brings. It keeps what it knows."""
     say(f"The classes are now {', '.join(fudws.add_classes(folder, names))}.")
+    from server_app.workspace import Workspace
+
+    if Workspace(folder).blueprint.task == "segmentation":
+        say(
+            "A site whose masks are black and white must now say which class white is, with "
+            'mask-values = { "255" = "NAME" } in its images.toml.',
+            "yellow",
+        )
     say("Next: `fudws silo add` for a silo with such images, and `fudws train --rounds N`.")

@@ -11,17 +11,18 @@ from fudws_core.images.classes import class_key, merge_classes
 from fudws_core.images.description import DESCRIPTION_FILE, Description, read_description
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.patient_classes import doubt_classes_that_are_patients
-from fudws_core.images.inference.segmentation import infer_for_segmentation
+from fudws_core.images.inference.segmentation import PATIENT_KEYS, infer_for_segmentation
 from fudws_core.images.inference.site import infer_description
 from fudws_core.images.kept_listing import kept_or_listed
 from fudws_core.images.listing import Listing
+from fudws_core.images.pairing import LABEL_WORDS, SIDES
 from fudws_core.images.pairs import list_pairs
 from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Problem
 from fudws_core.images.reading import list_files
 from fudws_core.images.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from fudws_core.images.site_files import SiteFiles
 from fudws_core.images.walk import is_hidden, is_note, walk
-from fudws_core.images.words import IMAGE_WORDS, MASK_WORDS, letters_of, side_of, words_of
+from fudws_core.images.words import IMAGE_WORDS, letters_of, side_of, words_of
 
 # With one of these, a folder may be a site although it has no images or no sub-folders.
 SITE_FILES = (".npz", ".csv", ".tsv", *WORKBOOK_SUFFIXES, DESCRIPTION_FILE)
@@ -39,7 +40,7 @@ def list_source(
         if file.is_file():
             listing = _as_described(file, classes, keep, with_masks)
         elif with_masks:
-            listing = _with_masks(source, classes)
+            listing = _with_masks(source, classes, Description())
         else:
             listing = _as_inferred(source, classes, keep)
     except ImageRefused as refused:
@@ -137,16 +138,12 @@ def _infer_and_list(files: SiteFiles, classes: Sequence[str], table: str) -> Lis
     return listing
 
 
-def _with_masks(
-    folder: Path, classes: Sequence[str], described: Description | None = None
-) -> Listing:
+def _with_masks(folder: Path, classes: Sequence[str], given: Description) -> Listing:
     if not folder.is_dir() and folder.exists():
         raise ImageRefused(Kind.NO_IMAGES, "segmentation reads a folder, or a description")
     files, findings = SiteFiles.under(folder), Findings()
-    if described and not described.masks:
-        inferred = infer_for_segmentation(files, Findings())
-        described = described.model_copy(update={"masks": inferred.masks})
-    listing = list_pairs(files, described or infer_for_segmentation(files, findings), classes)
+    listing = list_pairs(files, infer_for_segmentation(files, given, findings), classes)
+    listing.patients_are_inferred = not PATIENT_KEYS & given.model_fields_set
     listing.notes, listing.reasons = findings.notes, findings.leave_out
     listing.problems = findings.doubts + listing.problems
     return listing
@@ -181,7 +178,8 @@ def _is_domain(path: Path) -> bool:
 
 
 def _is_for_images_or_masks(path: Path) -> bool:
-    return bool(letters_of(path.name) & (IMAGE_WORDS | MASK_WORDS))
+    words = letters_of(path.name).difference(SIDES)
+    return bool(words) and words <= IMAGE_WORDS | LABEL_WORDS
 
 
 def _is_flat(path: Path) -> bool:

@@ -93,6 +93,7 @@ class Listing:
     decode: Decoder = field(default=lambda rows, resize: iter(()))
     description: Description = field(default_factory=Description)
     described_in: Path | None = None  # None if the description was inferred
+    patients_are_inferred: bool = False  # although there is a description
     notes: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)  # for inferred leave-out patterns
     left_out: Counter[str] = field(default_factory=Counter)  # why -> how many images

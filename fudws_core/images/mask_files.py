@@ -19,6 +19,9 @@ from fudws_core.images.words import some
 MOST_CLASSES = 64
 # A mask with more values than this has been blurred or compressed.
 MOST_PLAIN_VALUES = 8
+# With no more than these, 255 beside a small value marks pixels that nobody has judged.
+MOST_VALUES_BESIDE_VOID = 4
+DEEP_WHITE = 2**16 - 1
 # JPEG leaves whole blocks up to this far from black and white.
 JPEG_NOISE = 16
 # A colour counts as this plus its 24 bits, which keeps it apart from any grey value.
@@ -78,6 +81,8 @@ def read_mask(
             sizes = "it is {} x {}, and the image {} x {}".format(*file.size, *size)
             raise ImageRefused(Kind.MASK_SIZE, sizes)
         values = values_in(file, len(classes), by_colour=any(key.startswith("#") for key in named))
+        if file.format == "JPEG" and 0 < values.max() <= 127:
+            raise ImageRefused(Kind.MASK_VALUE, "JPEG changes small values into others")
     return as_named(values, classes, named) if named else as_usual(values, len(classes))
 
 
@@ -86,22 +91,32 @@ def values_in(file: Image.Image, count: int, by_colour: bool) -> np.ndarray:
         values = np.asarray(file)
         if file.mode == "F" and 0 <= values.min() <= values.max() <= 1 and (values % 1).any():
             values = values * 255
-        # White in 16 bits.
-        return np.rint(values / 257 if values.max() == 2**16 - 1 else values).astype(np.int64)
+        return np.rint(values / 257 if values.max() == DEEP_WHITE else values).astype(np.int64)
     red, green, blue, alpha = np.moveaxis(np.asarray(file.convert("RGBA"), np.int64), 2, 0)
-    is_grey = (red == green) & (green == blue)
-    is_black = (red == 0) & is_grey
-    if file.mode == "P" and not by_colour:
-        indices, palette = np.asarray(file, np.int64), np.reshape(file.getpalette() or [], (-1, 3))
-        is_coloured = not is_grey.all() or (np.ptp(palette, axis=1).any() and indices.max() < count)
-        # A program that picks a palette itself may put black anywhere in it.
-        if is_coloured and not indices[is_black].any():
-            return indices
-    # The mask is drawn on a transparent layer, in one colour or in several.
-    if alpha.min() < 255 and (not alpha.any() or is_black[alpha > 0].all()):
-        return alpha
-    is_drawn = alpha > alpha.max() // 2
-    return np.where(is_grey, red, COLOUR + (red << 16 | green << 8 | blue)) * is_drawn
+    values = np.where(
+        (red == green) & (green == blue), red, COLOUR + (red << 16 | green << 8 | blue)
+    )
+    if file.mode == "P" and not by_colour and has_class_palette(file, values, alpha, count):
+        return np.asarray(file, np.int64)
+    if alpha.min() == alpha.max() and (alpha.any() or np.ptp(values)):
+        return values
+    # It is drawn on a transparent layer: in black, or else in colours.
+    if not (drawn := alpha[values > 0]).any():
+        return alpha * 255 // max(1, alpha.max())
+    return values * (alpha > drawn.max() // 2)
+
+
+def has_class_palette(file: Image.Image, values: np.ndarray, alpha: np.ndarray, count: int) -> bool:
+    """A program that picks a palette by itself puts the colours that it finds in any order."""
+    indices, palette = np.asarray(file), np.reshape(file.getpalette() or [], (-1, 3))
+    has_colours = values.max() >= COLOUR or (
+        np.ptp(palette, axis=1).any() and indices.max() < count
+    )
+    is_blank = (values == 0) | (alpha == 0)
+    starts_blank = (
+        not indices[is_blank].any() and (is_blank | (values < COLOUR))[indices == 0].all()
+    )
+    return bool(has_colours and starts_blank and len(palette) >= count)
 
 
 def as_usual(values: np.ndarray, count: int) -> np.ndarray:
@@ -111,13 +126,29 @@ def as_usual(values: np.ndarray, count: int) -> np.ndarray:
     odd = found[(found < 0) | (found >= count)]
     if count == 2 and len(odd) == 1 and odd[0] >= COLOUR and 1 not in found:
         return (values > 0).astype(np.uint8)
-    if count == 2 and found[0] >= 0 and 127 < found[-1] <= 255:
-        # The greys of a soft edge fill no area. One that does means something else.
-        noise = JPEG_NOISE if len(found) > MOST_PLAIN_VALUES else 0
-        odd = solid_values(values)
-        if not len(odd := odd[(odd > noise) & (odd < 255 - noise)]):
-            return (values > 127).astype(np.uint8)
-    raise ImageRefused(Kind.MASK_VALUE, some(map(spelling, odd.tolist())))
+    if count == 2 and is_up_to_white(found):
+        return is_white(values, found).astype(np.uint8)
+    raise unknown(odd.tolist())
+
+
+def is_up_to_white(found: np.ndarray) -> bool:
+    return found[0] >= 0 and 127 < found[-1] <= 255
+
+
+def is_white(values: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """The greys of a soft edge fill no area. One that does means something else."""
+    odd, noise = solid_values(values), JPEG_NOISE if len(found) > MOST_PLAIN_VALUES else 0
+    # So does a class number, however thin its lines.
+    if len(found) <= MOST_VALUES_BESIDE_VOID:
+        odd = np.union1d(odd, found[found < JPEG_NOISE])
+    if len(odd := odd[(odd > noise) & (odd < 255 - noise)]):
+        raise unknown(odd.tolist())
+    return values > 127
+
+
+def unknown(values: list[int]) -> ImageRefused:
+    spellings = (f"#{value - COLOUR:06x}" if value >= COLOUR else value for value in values)
+    return ImageRefused(Kind.MASK_VALUE, some(spellings))
 
 
 def solid_values(values: np.ndarray) -> np.ndarray:
@@ -131,18 +162,16 @@ def as_named(values: np.ndarray, classes: Sequence[str], named: Mapping[str, str
     positions = {class_key(name): at for at, name in enumerate(classes)}
     meanings = {0: 0} | {value_of(key): positions[class_key(name)] for key, name in named.items()}
     found, places = np.unique(values, return_inverse=True)
+    if meanings.keys() == {0, 255} and is_up_to_white(found):
+        return np.where(is_white(values, found), meanings[255], meanings[0]).astype(np.uint8)
     if odd := [value for value in found.tolist() if value not in meanings]:
-        raise ImageRefused(Kind.MASK_VALUE, some(map(spelling, odd)))
+        raise unknown(odd)
     return np.array([meanings[value] for value in found.tolist()], np.uint8)[places]
-
-
-def spelling(value: int) -> str:
-    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
 
 
 def value_of(text: str) -> int:
     """Raises ValueError unless it is a whole number or a colour such as #ff0000."""
     if not text.startswith("#"):
-        return int(text)
+        return 255 if int(text) == DEEP_WHITE else int(text)
     red, green, blue = bytes.fromhex(text[1:])
     return red if red == green == blue else COLOUR + int(text[1:], 16)

@@ -44,7 +44,7 @@ class Withdrawals:
 
     def doubts_about(self, listing: Listing) -> list[Problem]:
         """Under another id, a withdrawn patient's new images would pass for someone else's."""
-        if listing.described_in or not listing.entries:
+        if (listing.described_in and not listing.patients_are_inferred) or not listing.entries:
             return []
         if self.sources <= id_sources(listing.description):
             return []

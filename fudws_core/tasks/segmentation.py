@@ -55,7 +55,7 @@ class Segmentation:
     def scores(self, rows: Tensor, labels: Tensor) -> Scores:
         by_image, by_class = dice_of_images(rows).mean(), rows[..., DICE].nanmean(0).nanmean()
         balanced = by_image if by_class.isnan() else by_class
-        return Scores(images=len(rows), accuracy=by_image, balanced_accuracy=balanced)
+        return Scores(images=len(rows), accuracy=by_image.item(), balanced_accuracy=balanced.item())
 
     def evaluation(self, rows: Tensor, labels: Tensor, groups: np.ndarray) -> Overlap:
         resamples, foreground = Resamples(groups), []

@@ -7,66 +7,87 @@ from fudws_core.images.description import Description
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.masks import doubt_augmented
 from fudws_core.images.inference.site import patients_and_sides
-from fudws_core.images.pairs import pair
+from fudws_core.images.pairing import LABEL_WORDS, SIDES, pair
 from fudws_core.images.patterns import matching
 from fudws_core.images.site_files import SiteFiles
-from fudws_core.images.words import (
-    IMAGE_WORDS,
-    MASK_WORDS,
-    letters_of,
-    side_of,
-    vocabulary,
-    words_of,
-)
+from fudws_core.images.words import IMAGE_WORDS, letters_of, side_of, some, vocabulary, words_of
 
 # These are drawn from an image and its mask, or from the image alone.
 PICTURES = vocabulary("overlay overlays superpixels thumb thumbs thumbnail thumbnails previews")
+PATIENT_KEYS = {"paths", "tables", "held_out"}
 
 
-def infer_for_segmentation(files: SiteFiles, findings: Findings) -> Description:
-    for pattern in _patterns_with(PICTURES, files.images):
+def infer_for_segmentation(files: SiteFiles, given: Description, findings: Findings) -> Description:
+    """Fills in what `given` does not say, which is often all but `mask-values`."""
+    findings.leave_out |= dict.fromkeys(given.leave_out, "")
+    for pattern in [] if given.masks else _patterns_with(PICTURES, files.images):
         findings.leave_out[pattern] = "They are neither images nor masks."
     names = sorted(files.images.keys() - matching([*findings.leave_out], files.images))
-    patterns = _patterns_with(MASK_WORDS, names)
+    patterns = given.masks or _mask_patterns(names, findings)
     masks = matching(patterns, names)
     images = [name for name in names if name not in masks]
-    if names and not masks:
-        findings.doubt(
-            names[0],
-            "nothing shows which files are masks. Put them in a folder masks/ beside images/, or "
-            'give their pattern, as in masks = ["**/*_m.png"]',
-        )
-    images = _without_unmasked_tests(images, pair(images, list(masks)), findings)
-    description = patients_and_sides(files, images, findings)
-    changes: dict[str, object] = {"masks": patterns, "leave_out": [*findings.leave_out]}
-    # The folders of the Decathlon and of nnU-Net.
-    if any("imagesTs/" in name for name in images) and not description.tables:
-        changes |= {"paths": ["**/images{split}/*"], "held_out": ["Ts"]}
-    elif not (description.tables or description.paths):
-        doubt_augmented(images, findings)
-    return description.model_copy(update=changes)
+    images = _without_unmasked_tests(images, pair(images, masks), findings)
+    found: dict[str, object] = {"masks": patterns, "leave_out": [*findings.leave_out]}
+    if not PATIENT_KEYS & given.model_fields_set:
+        described = _with_decathlon_split(patients_and_sides(files, images, findings), images)
+        if not (described.tables or described.paths):
+            doubt_augmented(images, findings)
+        found |= {key: getattr(described, key) for key in PATIENT_KEYS}
+    return given.model_copy(update=found)
+
+
+def _mask_patterns(names: list[str], findings: Findings) -> list[str]:
+    patterns = _patterns_with(LABEL_WORDS, names)
+    advice = 'their pattern in the description, as in masks = ["**/*_m.png"]'
+    if names and not patterns:
+        question = "nothing shows which files are masks. Put them in masks/ beside images/, or give"
+        findings.doubt(names[0], f"{question} {advice}")
+    # A set may also hold masks of the field of view, or of each instance.
+    folders = [pattern for pattern in patterns if pattern.endswith("/**")]
+    if len({_letters(pattern).difference(SIDES) for pattern in folders}) > 1:
+        question = f"the masks could be {some(folders)}. Leave the wrong ones out, and give"
+        findings.doubt(names[0], f"{question} {advice}")
+    return patterns
+
+
+def _letters(folder: str) -> frozenset[str]:
+    return letters_of(re.sub("(?<=[a-z])annot", " annot", folder))
 
 
 def _patterns_with(words: frozenset[str], names: Collection[str]) -> list[str]:
     """For the folders, and else the files, that have one of these words. No pattern fits all."""
     folders = {folder for name in names for folder in name.split("/")[:-1]}
-    patterns = [f"**/{folder}/**" for folder in sorted(folders) if letters_of(folder) & words]
-    # A folder such as "lesion segmentation" holds images too.
+    patterns = [f"**/{folder}/**" for folder in sorted(folders) if _letters(folder) & words]
     patterns = [own for own in patterns if not _holds_images(matching([own], names), names)]
     found = matching(patterns, names)
     for name in (name.rpartition("/")[2] for name in names if name not in found):
         for word in words.intersection(words_of(name)):
             if spelt := re.search(rf"(^|[-_. ]?)({word})", name, re.IGNORECASE):
                 patterns.append(f"**/{'*' if spelt.start() else ''}{spelt[0]}*.*")
-    return [own for own in dict.fromkeys(patterns) if len(matching([own], names)) < len(names)]
+    rest = [name for name in names if name not in found]
+    by_file = (own for own in dict.fromkeys(patterns) if not own.endswith("/**"))
+    # A word in every image's name, as in slide1_roi2, marks no mask.
+    by_file = (own for own in by_file if len(matching([own], rest)) < len(rest))
+    return [*(own for own in patterns if own.endswith("/**")), *by_file]
 
 
 def _holds_images(inside: Collection[str], names: Collection[str]) -> bool:
-    folders = {name.rpartition("/")[0].rpartition("/")[2] for name in inside}
-    has_image_folder = any(
-        letters_of(f) & IMAGE_WORDS and not letters_of(f) & MASK_WORDS for f in folders
-    )
-    return len(inside) == len(names) or has_image_folder
+    """A folder such as "lesion segmentation" does, beside its masks."""
+    folders = {_letters(name.split("/")[-2]) for name in inside}
+    if len(inside) == len(names) or any(f & IMAGE_WORDS and not f & LABEL_WORDS for f in folders):
+        return True
+    marked = {name for name in inside if letters_of(name.rpartition("/")[2]) & LABEL_WORDS}
+    return 3 * len(pair({*inside} - marked, marked)) > len(inside)
+
+
+def _with_decathlon_split(described: Description, images: Collection[str]) -> Description:
+    """The folders imagesTr and imagesTs, of the Decathlon and of nnU-Net."""
+    has_split = any(table.split or table.side for table in described.tables)
+    if has_split or not any("imagesTs/" in name for name in images):
+        return described
+    file_names = dict.fromkeys([*(own.rpartition("/")[2] for own in described.paths), "*"])
+    paths = [f"**/images{{split}}/{name}" for name in file_names]
+    return described.model_copy(update={"paths": paths, "held_out": ["Ts"]})
 
 
 def _without_unmasked_tests(

@@ -10,6 +10,7 @@ from fudws_core.errors import FudwsError
 from fudws_core.images.listing import Resize
 from fudws_core.images.load import scan_images
 from fudws_core.images.mask_files import read_mask
+from fudws_core.images.pairing import pair
 from fudws_core.images.problems import ImageRefused
 
 TWO, THREE = ["background", "lesion"], ["background", "cup", "disc"]
@@ -45,6 +46,10 @@ BINARY_FORMS = {
     "layer.png": painted(BINARY, (255, 255, 255, 0), (0, 200, 0, 255)),
     "faint-layer.png": painted(BINARY, (0, 0, 0, 0), (255, 0, 0, 100)),
     "black-on-nothing.png": painted(BINARY, (0, 0, 0, 0), (0, 0, 0, 255)),
+    "faint-black.png": painted(BINARY, (0, 0, 0, 0), (0, 0, 0, 128)),
+    "faint-on-black.png": painted(BINARY, (0, 0, 0, 255), (255, 0, 0, 100)),
+    "no-alpha.png": painted(BINARY, (0, 0, 0, 0), (255, 255, 255, 0)),
+    "white-background.png": with_palette(BINARY, (255, 255, 255), (200, 0, 0)),
     "palette.png": with_palette(BINARY, (0, 0, 0), (128, 0, 0)),
     "white-first.png": with_palette(1 - BINARY, (255, 255, 255), (0, 0, 0)),
     "red-first.png": with_palette(1 - BINARY, (255, 0, 0), (0, 0, 0)),
@@ -60,6 +65,9 @@ def test_every_form_of_a_binary_mask_gives_the_same_classes(tmp_path, name):
 def test_soft_edges_are_cut_half_way(tmp_path):
     soft = Image.fromarray(BINARY * 255).filter(ImageFilter.GaussianBlur(1))
     assert (read(tmp_path, soft) != BINARY).sum() <= 4
+    assert (read(tmp_path, soft, THREE, **{"255": "disc"}) != 2 * BINARY).sum() <= 4
+    with pytest.raises(ImageRefused, match="JPEG changes small values"):
+        read(tmp_path, BOTH, THREE, "mask.jpg")
 
 
 def test_several_classes_come_from_indices_or_from_named_values(tmp_path):
@@ -80,6 +88,9 @@ def test_several_classes_come_from_indices_or_from_named_values(tmp_path):
         (painted(BOTH, 0, 128, 255), TWO, "'128'"),
         (painted(BOTH, 0, 1, 255), TWO, "'1'"),
         (painted(BOTH, 0, 128, 255), THREE, "'128', '255'"),
+        (np.maximum(BINARY * 255, np.eye(HEIGHT, WIDTH, dtype=np.uint8)), TWO, "'1'"),
+        (with_palette(1 - BINARY, (255, 0, 0), (255, 255, 255)), TWO, "'255', '#ff0000'"),
+        (with_palette(BINARY, (0, 0, 0), (0, 255, 0)), THREE, "'#00ff00'"),
         (BINARY * 255, THREE, "'255'"),
         (painted(BOTH, (0, 0, 0), (255, 0, 0), (0, 0, 255)), TWO, "'#0000ff', '#ff0000'"),
     ],
@@ -107,6 +118,12 @@ LAYOUTS = {
     "nnU-Net": ("imagesTr/{}_0000.png", "labelsTr/{}.png"),
     "DRIVE": ("training/images/{}_training.tif", "training/1st_manual/{}_manual1.gif"),
     "by case": ("{}/image.png", "{}/mask.png"),
+    "any name": ("{}/ct.png", "{}/mask.png"),
+    "numbered": ("{}_image_2.png", "{}_mask_2.png"),
+    "regions": ("images/{}_roi2.png", "masks/{}_roi2.png"),
+    "FIVES": ("train/Original/{}.png", "train/Ground truth/{}.png"),
+    "CamVid": ("train/{}.png", "trainannot/{}.png"),
+    "QuPath": ("{}.png", "{}-labelled.png"),
     "wrapped": ("Lesion Segmentation/Images/{}.bmp", "Lesion Segmentation/Labels/{}.PNG"),
     "challenge": ("ISIC_Training_Input/{}.png", "ISIC_Training_GroundTruth/{}_segmentation.png"),
 }
@@ -127,7 +144,7 @@ def test_a_given_split_is_kept_and_test_images_without_masks_are_left_out(tmp_pa
     write_site(tmp_path / "a", 0, 6, "train/images/{}.png", "train/masks/{}.png")
     write_site(tmp_path / "a", 1, 4, "val/images/{}.png", "val/masks/{}.png")
     write_site(tmp_path / "b", 0, 6, *LAYOUTS["nnU-Net"])
-    write_site(tmp_path / "b", 1, 4, "imagesTs/{}_0000.png", "labelsTs/{}.png")
+    write_site(tmp_path / "b", 1, 4, "imagesTs/new{}_0000.png", "labelsTs/new{}.png")
     for site in "ab":
         found = check(tmp_path / site)
         assert (found.images, found.held_out, found.problems) == (10, 4, [])
@@ -199,3 +216,40 @@ def test_copies_of_an_image_keep_their_own_masks_and_stay_on_one_side(tmp_path):
     save(0 * BINARY, site / "masks" / "again.png")
     found = scan(site, tmp_path / "cache")
     assert sorted(found.masks.any((1, 2))) == [False, True] and len(set(found.groups)) == 1
+
+
+def pairs_of(*names):
+    masks = [name for name in names if "masks/" in name]
+    return {image: own[0] for image, own in pair({*names} - {*masks}, masks).items()}
+
+
+def test_no_image_gets_another_s_mask():
+    val = {"val/images/1.png": "val/masks/1.png"}
+    assert pairs_of(*val, *val.values(), "test/images/1.png") == val
+    train = {"images/train_1.png": "masks/train_1.png"}
+    assert pairs_of(*train, *train.values(), "images/test_1.png") == train
+    assert not pairs_of("images/test_1.png", "masks/train_1.png")
+    assert not pairs_of("p1/images/2.png", "p2/images/1.png", "p2/masks/2.png")
+    assert not pairs_of("images/scan_1.png", "masks/scan_1_2.png")
+    assert not pairs_of("images/a.png", "images/a.jpg", "masks/a.png")
+
+
+def test_a_description_of_mask_values_alone_keeps_the_patients_and_the_split(tmp_path):
+    for number in range(8):
+        side = "Ts" if number > 5 else "Tr"
+        name = f"patient{number}_{{}}"
+        write_site(tmp_path, number, 2, f"images{side}/{name}_0000.png", f"labels{side}/{name}.png")
+    for _ in range(2):
+        found = check(tmp_path)
+        assert (found.patients, found.held_out, found.problems) == (8, 4, [])
+        (tmp_path / "images.toml").write_text('mask-values = { "1" = "lesion" }')
+
+
+def test_a_second_kind_of_mask_is_a_question_that_the_description_settles(tmp_path):
+    write_site(tmp_path, mask="1st_manual/{}_manual1.png")
+    write_site(tmp_path, mask="mask/{}_mask.png")
+    write_site(tmp_path, mask="images/{}_superpixels.png")
+    assert [problem.kind.name for problem in check(tmp_path).problems] == ["UNCLEAR"]
+    (tmp_path / "images.toml").write_text('leave-out = ["mask", "images/scan0.png"]')
+    found = check(tmp_path)
+    assert (found.images, found.problems) == (5, [])
