@@ -20,8 +20,9 @@ from fudws_core.audit.membership import MembershipTest
 from fudws_core.errors import FudwsError
 from fudws_core.exported import load_export, model_hash
 from fudws_core.files import scratch_folder
-from fudws_core.images import Images, class_names
+from fudws_core.images import Images
 from fudws_core.images.classes import class_key
+from fudws_core.images.layout import classes_in, list_source
 from fudws_core.images.load import scan_images
 from fudws_core.images.silo import resize_of
 from fudws_core.images.split import read_record
@@ -170,8 +171,11 @@ def measure(
 ) -> tuple[Measured, Membership, np.ndarray]:
     logits, held_out = logits_for(subject, images), ~test.is_member
     labels = images.labels
-    if images.source.masks is None:
-        labels = torch.from_numpy(subject.positions(classes))[labels]
+    positions = torch.from_numpy(subject.positions(classes))
+    if subject.blueprint.task == "multilabel":
+        logits, labels = logits[:, positions[positions >= 0]], labels[:, positions >= 0]
+    elif subject.blueprint.task == "classification":
+        labels = positions[labels]
     task = task_of(subject.blueprint)
     values = task.membership_scores(logits, labels).numpy()
     if not np.isfinite(values).all():
@@ -197,7 +201,8 @@ def conclude(
     assumptions: list[str],
 ) -> Verification:
     known = np.all([each.positions(classes) >= 0 for each in (model, control) if each], axis=0)
-    is_testable = known[images.labels] if images.masks is None else np.ones(len(trained), bool)
+    has_one_class = model.blueprint.task == "classification"
+    is_testable = known[images.labels] if has_one_class else np.ones(len(trained), bool)
     if untested := int((~is_testable).sum()):
         assumptions = [
             *assumptions,
@@ -285,9 +290,9 @@ def verify_on_folder(
     # With a false seed the control would show no signal, so a false seed cannot earn a pass.
     check_same_federation(control, model.blueprint, model.seed)
     classes = list(dict.fromkeys((control or model).blueprint.classes + model.blueprint.classes))
-    if control is None and model.blueprint.task == "classification":
-        known = set(map(class_key, classes))
-        classes = classes + [name for name in class_names(data) if class_key(name) not in known]
+    if control is None and (task := model.blueprint.task) != "segmentation":
+        known, own = set(map(class_key, classes)), classes_in(list_source(data, task=task))
+        classes = classes + [name for name in own if class_key(name) not in known]
     blueprint = model.blueprint.model_copy(update={"classes": classes})
     images = read_images(data, blueprint, model.seed, None)
     trained = ~images.held_out

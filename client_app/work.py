@@ -16,8 +16,7 @@ from client_app.state import SiloState
 from client_app.store import ModelStore
 from client_app.trained import adoption_file, ids_at_training, read_ids, record_job
 from fudws_core.audit.membership import MembershipTest
-from fudws_core.evaluation.figures import Evaluation
-from fudws_core.evaluation.overlap import Overlap
+from fudws_core.evaluation import AnyEvaluation
 from fudws_core.hardware import default_threads, keep_freed_memory
 from fudws_core.images import Images
 from fudws_core.methods.federaser import keep_history
@@ -138,7 +137,7 @@ def run_silo_step(site: Site, method: str) -> None:
     step(site)
 
 
-def evaluate(home: SiloHome, site: Site) -> tuple[Scores | None, Evaluation | Overlap | None]:
+def evaluate(home: SiloHome, site: Site) -> tuple[Scores | None, AnyEvaluation | None]:
     held_out, task, is_training = site.held_out, site.recipe.task, site.job.action == "train"
     if not len(held_out):
         return None, None

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from fudws.api.workspaces import write_receipt as write_receipt
     from fudws.api.workspaces import write_report as write_report
     from fudws_core.errors import FudwsError as FudwsError
+    from server_app.workspace.label_performance import (
+        MultilabelPerformance as MultilabelPerformance,
+    )
     from server_app.workspace.mask_performance import (
         SegmentationPerformance as SegmentationPerformance,
     )
@@ -46,6 +49,7 @@ _MODULES = {
     "fudws.api.withdrawing": ("withdraw_images",),
     "fudws.api.workspaces": ("export", "init", "status", "write_receipt", "write_report"),
     "fudws_core.errors": ("FudwsError",),
+    "server_app.workspace.label_performance": ("MultilabelPerformance",),
     "server_app.workspace.mask_performance": ("SegmentationPerformance",),
     "server_app.workspace.performance": ("Performance",),
     "server_app.workspace.plan": ("Plan",),

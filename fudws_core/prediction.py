@@ -24,6 +24,7 @@ from fudws_core.training.batches import inference_batch_size
 
 class Prediction(Record):
     file: str
+    # With several labels an image, those more probable than not, joined by bars.
     label: str
     probabilities: dict[str, float]
 
@@ -84,11 +85,12 @@ def predict(
         return write_masks(files, places, outputs, blueprint.classes)
     if out:
         raise FudwsError("This model classifies, and has no masks for --out. Try --csv.")
-    return [
-        Prediction(
-            file=str(file),
-            label=blueprint.classes[int(logits.argmax())],
-            probabilities=dict(zip(blueprint.classes, logits.softmax(0).tolist(), strict=True)),
-        )
-        for file, (logits, _) in zip(files, outputs, strict=True)
-    ]
+    has_sets = blueprint.task == "multilabel"
+    answers = []
+    for file, (logits, _) in zip(files, outputs, strict=True):
+        shares = logits.sigmoid() if has_sets else logits.softmax(0)
+        given = (logits > 0).nonzero()[:, 0].tolist() if has_sets else [int(logits.argmax())]
+        label = "|".join(blueprint.classes[at] for at in given)
+        probabilities = dict(zip(blueprint.classes, shares.tolist(), strict=True))
+        answers.append(Prediction(file=str(file), label=label, probabilities=probabilities))
+    return answers

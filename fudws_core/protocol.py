@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fudws_core.evaluation.figures import Evaluation
-from fudws_core.evaluation.overlap import Overlap
+from fudws_core.evaluation import AnyEvaluation
 from fudws_core.records import Count, Fraction, Record
 from fudws_core.settings import GreyRule, Settings, TaskName, Weighting
 from fudws_core.sums.messages import RoundKeys, SumReply, SumStep
@@ -14,7 +13,7 @@ from fudws_core.sums.messages import RoundKeys, SumReply, SumStep
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 ModelHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-MEASURES = {"classification": "Accuracy", "segmentation": "Dice"}
+MEASURES = {"classification": "Accuracy", "multilabel": "AUROC", "segmentation": "Dice"}
 
 
 class Blueprint(Record):
@@ -140,7 +139,7 @@ class Membership(Record):
 
 
 class Scores(Record):
-    """In segmentation, `accuracy` is the mean Dice of the images, and the other of the classes."""
+    """`accuracy` holds the task's own measure, as MEASURES names it."""
 
     images: Count
     accuracy: Fraction
@@ -162,7 +161,7 @@ class Result(Record):
     parents: list[int] = []
     scores: Scores | None = None
     # Of a job that only evaluates.
-    evaluation: Evaluation | Overlap | None = None
+    evaluation: AnyEvaluation | None = None
     # Lists come only from steps that a deployed silo refuses.
     measures: dict[str, float | list[float]] = {}
 

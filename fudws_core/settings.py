@@ -104,7 +104,7 @@ def must_be_a_grey_rule(rule: str) -> str:
 
 
 GreyRule = Annotated[str, AfterValidator(must_be_a_grey_rule)]
-TaskName = Literal["classification", "segmentation"]
+TaskName = Literal["classification", "multilabel", "segmentation"]
 # What a silo counts for in an average.
 Weighting = Literal["images", "root of images", "alike"]
 
@@ -159,7 +159,8 @@ class Settings(Options):
 
     task: TaskName = setting(
         "classification",
-        "Fixed at init. classification gives an image one class, and segmentation each pixel.",
+        "Fixed at init. classification gives an image one class, multilabel any number, and "
+        "segmentation gives each pixel one.",
     )
     model: str = setting(
         "small-cnn",

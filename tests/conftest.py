@@ -1,5 +1,6 @@
 import os
 import shutil
+from functools import cache
 
 import pytest
 from hypothesis import settings
@@ -25,6 +26,14 @@ def trained_once(tmp_path_factory):
     from federations import make_workspace, operate
 
     return operate(make_workspace(tmp_path_factory.mktemp("trained")), "train")
+
+
+@pytest.fixture(scope="session")
+def trained_for(tmp_path_factory):
+    """Given a task, a workspace beside its `data`. Both are shared: do not change them."""
+    from task_cases import train_on, write_sites
+
+    return cache(lambda task: train_on(write_sites(tmp_path_factory.mktemp(task), task), task))
 
 
 @pytest.fixture

@@ -10,15 +10,14 @@ from fudws.report.curves import write_csv, write_for_tensorboard
 from fudws_core.errors import FudwsError
 from fudws_core.files import write_atomically
 from server_app.workspace import Workspace, evaluations
+from server_app.workspace.any_performance import AnyPerformance, read_any_performance
 from server_app.workspace.curves import CurvePoint, read_curves
-from server_app.workspace.mask_performance import SegmentationPerformance, read_either_performance
-from server_app.workspace.performance import Performance
 
 
 @our_errors()
 def evaluate(
     workspace: str | Path, out: str | Path | None = None, *, on_event: Listener = ignore
-) -> Performance | SegmentationPerformance:
+) -> AnyPerformance:
     """Finish any pending erasure, then measure the model on each silo's held-out images.
 
     It writes evaluation.html and evaluation.json into `out`, or into WORKSPACE/evaluation.
@@ -32,7 +31,7 @@ def evaluate(
     with opened.commanding():
         runs.run(LedgerNews(opened, on_event), "evaluate")
         opened.refresh()
-        if not (performance := read_either_performance(opened)):
+        if not (performance := read_any_performance(opened)):
             raise FudwsError("No silo has held-out images to evaluate on. Give the silos more.")
         write_atomically(out / evaluations.JSON, performance.model_dump_json(indent=2).encode())
         write_atomically(out / evaluations.PAGE, as_page(performance))

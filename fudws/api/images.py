@@ -45,13 +45,13 @@ def check(
         _check_preview(Path(preview), Path(images))
     context = _context_of(state) if state else Context()
     if task:
-        with_masks = Settings.parse({"task": task}, "the options").task == "segmentation"
-        context = replace(context, resize=context.resize._replace(with_masks=with_masks))
-    if with_masks := context.resize.with_masks:
+        chosen = Settings.parse({"task": task}, "the options").task
+        context = replace(context, resize=context.resize._replace(task=chosen))
+    if context.resize.with_masks:
         check_mask_classes(classes or ())
     found = survey(images, classes or None, context, Path(preview) if preview else None)
     if describe_in:
-        describe(images, Path(describe_in), classes or (), found.problems, with_masks)
+        describe(images, Path(describe_in), classes or (), found.problems, context.resize.task)
     # A withdrawn silo hears of no later model, so it cannot know what that holds.
     if state and not state.home.withdrawn.exists():
         found.vanished_images = count_gone(state.home, state.memory.lineage, found.ids)[0]

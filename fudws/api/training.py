@@ -9,7 +9,7 @@ from fudws.api.events import LedgerNews, Listener, Remark, ignore
 from fudws_core.errors import FudwsError
 from server_app.run_config import join_names
 from server_app.workspace import Workspace
-from server_app.workspace.mask_performance import read_either_performance
+from server_app.workspace.any_performance import read_any_performance
 from server_app.workspace.standbys import standby_bytes, standby_cost, standby_names
 from server_app.workspace.status import Status, read_status
 
@@ -31,7 +31,7 @@ def train(
             )
         runs.run(LedgerNews(opened, on_event), "train", rounds=rounds)
         opened.refresh()
-        if performance := read_either_performance(opened):
+        if performance := read_any_performance(opened):
             for warning in performance.warnings:
                 on_event(Remark(warning))
     return read_status(opened)

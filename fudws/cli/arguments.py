@@ -10,9 +10,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 TaskOption = Annotated[
     str | None,
-    typer.Option(
-        "--task", help="classification, the default, or segmentation. That needs --classes."
-    ),
+    typer.Option("--task", help="classification (the default), multilabel or segmentation."),
 ]
 AllowMissing = Annotated[
     bool, typer.Option("--allow-missing", help="Go on although a remaining silo is offline.")

@@ -29,6 +29,8 @@ def evaluate(
         return
     if isinstance(performance, fudws.SegmentationPerformance):
         show_masks(performance)
+    elif isinstance(performance, fudws.MultilabelPerformance):
+        show_labels(performance)
     else:
         show_classes(performance)
     for warning in performance.warnings:
@@ -48,6 +50,17 @@ def show_classes(performance: "fudws.Performance") -> None:
         ["Site", "Images", "Accuracy", "Balanced", "AUROC", "Calibration\nerror"],
         (site_row(name, site) for name, site in sites),
     )
+    show_each_class(performance)
+
+
+def show_labels(performance: "fudws.MultilabelPerformance") -> None:
+    sites = [*performance.sites.items(), ("All sites", performance.all_sites)]
+    rows = ([name, f"{site.images:,}", cell(site.auroc)] for name, site in sites)
+    show_table("By site, in %, with 95% intervals", ["Site", "Images", "Mean AUROC"], rows)
+    show_each_class(performance)
+
+
+def show_each_class(performance: "fudws.Performance | fudws.MultilabelPerformance") -> None:
     show_table(
         "All sites, by class",
         ["Class", "Images", "Sensitivity", "Specificity", "AUROC"],

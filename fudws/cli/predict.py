@@ -58,7 +58,10 @@ def predict(
         say(f"Wrote the classes of {count_of(len(results), 'image')} to {csv}.")
     else:
         for result in answers:
-            say(f"{result.file}: {result.label} ({result.probabilities[result.label]:.1%})")
+            known = result.probabilities
+            names = [result.label] if result.label in known else result.label.split("|")
+            labels = ", ".join(f"{name} ({known[name]:.1%})" for name in names if name)
+            say(f"{result.file}: {labels or 'no finding'}")
 
 
 def table_of(results: "Sequence[Prediction | PredictedMask]") -> list[list[object]]:

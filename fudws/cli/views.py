@@ -110,7 +110,7 @@ def show_erasure(workspace: Workspace, erasure: events.Erased) -> None:
         [name, *percentages(before.get(name)), *percentages(after.get(name))]
         for name in sorted({*before, *after})
     ]
-    title = "Held-out Dice" if workspace.blueprint.task == "segmentation" else "Held-out accuracy"
+    title = f"Held-out {workspace.blueprint.measure.replace('Accuracy', 'accuracy')}"
     show_table(title, ["Domain", "Before", "balanced", "After", "balanced"], rows)
     if any(notice.silos for notice in erasure.notices):
         say("A leaver has no figure after, because it is never sent another model.", "dim")

@@ -86,7 +86,7 @@ class Study(Options):
         if RETRAIN in self.variants:
             raise FudwsError(f"'{RETRAIN}' is the reference. Give the variant another name.")
         if self.settings.task != "classification":
-            raise FudwsError("A comparison plants backdoors in classes, so it cannot segment yet.")
+            raise FudwsError("A comparison needs one class an image. Leave out the setting task.")
         if self.settings.frozen_backbone:
             raise FudwsError(
                 "With a frozen backbone every erasure fits the last layer again, so there are no "

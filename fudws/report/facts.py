@@ -143,7 +143,7 @@ class ErasureFacts(Record):
     method: str
     fell_back_from: str | None
     verdict: Verdict
-    # What its figures of accuracy are: "Accuracy", or "Dice" in segmentation.
+    # What its figures of accuracy are: "Accuracy", "AUROC" or "Dice", by the task.
     measure: str = "Accuracy"
     model_before: str
     model_after: str

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from fudws.report.pages import BLUE, GREY, ORANGE, plot, render, shortened
+from server_app.workspace.any_performance import AnyPerformance
 from server_app.workspace.mask_performance import SegmentationPerformance
 from server_app.workspace.performance import Metric, Performance, SitePerformance
 
@@ -50,11 +51,11 @@ def interval_plot(rows: Rows, *legend: str) -> str:
     return plot(partial(draw_intervals, rows, (legend[0], legend[1])), 0.6 + 0.36 * len(rows))
 
 
-def as_page(performance: Performance | SegmentationPerformance) -> bytes:
-    if isinstance(performance, SegmentationPerformance):
-        return render("fudws.report", "masks.html", performance=performance).encode(
-            errors="replace"
-        )
+def as_page(performance: AnyPerformance) -> bytes:
+    if not isinstance(performance, Performance):
+        template = "masks" if isinstance(performance, SegmentationPerformance) else "labels"
+        page = render("fudws.report", f"{template}.html", performance=performance)
+        return page.encode(errors="replace")
     sites = {name: (s.accuracy, s.balanced_accuracy) for name, s in performance.sites.items()}
     pooled = performance.all_sites
     classes = {name: (own.sensitivity, own.specificity) for name, own in pooled.classes.items()}

@@ -66,6 +66,15 @@ class Evaluation(Record):
         return weighted_mean(present, alike=True)
 
 
+class LabelFigures(Record):
+    """Of a model that gives an image any number of labels."""
+
+    images: Count
+    patients: Count
+    # In the order of the class list.
+    labels: list[ClassFigures]
+
+
 def weighted_mean(figures: Iterable[Statistic | None], alike: bool = False) -> Statistic | None:
     known = [figure for figure in figures if figure and figure.weight]
     total = sum(figure.weight for figure in known)
@@ -87,17 +96,21 @@ def weighted_mean(figures: Iterable[Statistic | None], alike: bool = False) -> S
     )
 
 
-def pool(silos: Sequence[Evaluation]) -> Evaluation:
-    """As if on all their images together, but for AUROC, which compares images within a silo."""
-    classes = [
+def pool_classes(silos: Sequence[Sequence[ClassFigures]]) -> list[ClassFigures]:
+    return [
         ClassFigures(
             **{
                 measure: weighted_mean(getattr(own, measure) for own in by_silo)
                 for measure in ClassFigures.model_fields
             }
         )
-        for by_silo in zip(*(silo.classes for silo in silos), strict=True)
+        for by_silo in zip(*silos, strict=True)
     ]
+
+
+def pool(silos: Sequence[Evaluation]) -> Evaluation:
+    """As if on all their images together, but for AUROC, which compares images within a silo."""
+    classes = pool_classes([silo.classes for silo in silos])
     confusions = Counter[tuple[int, int]]()
     for true, answer, images in (cell for silo in silos for cell in silo.confusions):
         confusions[true, answer] += images

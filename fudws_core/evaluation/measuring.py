@@ -17,11 +17,11 @@ RESAMPLES = 200
 class Resamples:
     """How often each image is drawn when whole patients are. The first row is the real sample."""
 
-    def __init__(self, groups: np.ndarray) -> None:
+    def __init__(self, groups: np.ndarray, draws: int = RESAMPLES) -> None:
         self.patients = np.unique(groups, return_inverse=True)[1]
         count = self.patients.max() + 1
-        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        self.times = np.vstack([np.ones(count), draws])[:, self.patients]
+        drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
+        self.times = np.vstack([np.ones(count), drawn])[:, self.patients]
 
     def patients_among(self, images: np.ndarray) -> int:
         return len(np.unique(self.patients[images]))
@@ -29,6 +29,13 @@ class Resamples:
     def share(self, hits: np.ndarray, among: np.ndarray) -> Statistic | None:
         sums = self.times @ (hits & among), self.times @ among
         return ratio(*sums, int(among.sum()), self.patients_among(among))
+
+    def of_class(self, scores: np.ndarray, given: np.ndarray, true: np.ndarray) -> ClassFigures:
+        return ClassFigures(
+            sensitivity=self.share(given, true),
+            specificity=self.share(~given, ~true),
+            auroc=self.auroc(scores, true),
+        )
 
     def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Statistic | None:
         """The chance that a positive image outscores a negative one. A tie counts half."""
@@ -59,11 +66,7 @@ def evaluate(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray) 
     resamples, everyone = Resamples(groups), np.ones(len(labels), bool)
     answers, confidence = probabilities.argmax(1), probabilities.max(1)
     classes = [
-        ClassFigures(
-            sensitivity=resamples.share(answers == at, labels == at),
-            specificity=resamples.share(answers != at, labels != at),
-            auroc=resamples.auroc(scores, labels == at),
-        )
+        resamples.of_class(scores, answers == at, labels == at)
         for at, scores in enumerate(probabilities.T)
     ]
     right, places = answers == labels, (confidence * CONFIDENCE_BINS).astype(int)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fudws_core.errors import FudwsError
 from fudws_core.images.archive import list_archive
-from fudws_core.images.classes import class_key, merge_classes
+from fudws_core.images.classes import class_key
 from fudws_core.images.description import DESCRIPTION_FILE, Description, read_description
 from fudws_core.images.inference.findings import Findings
 from fudws_core.images.inference.patient_classes import doubt_classes_that_are_patients
@@ -23,13 +23,17 @@ from fudws_core.images.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from fudws_core.images.site_files import SiteFiles
 from fudws_core.images.walk import is_hidden, is_note, walk
 from fudws_core.images.words import IMAGE_WORDS, letters_of, side_of, words_of
+from fudws_core.settings import TaskName
 
 # With one of these, a folder may be a site although it has no images or no sub-folders.
 SITE_FILES = (".npz", ".csv", ".tsv", *WORKBOOK_SUFFIXES, DESCRIPTION_FILE)
 
 
 def list_source(
-    source: Path, classes: Sequence[str] = (), keep: Path | None = None, with_masks: bool = False
+    source: Path,
+    classes: Sequence[str] = (),
+    keep: Path | None = None,
+    task: TaskName = "classification",
 ) -> Listing:
     """Lists the images without decoding any. Whatever is wrong goes into the listing.
 
@@ -38,15 +42,16 @@ def list_source(
     try:
         file = source if source.suffix.lower() == ".toml" else source / DESCRIPTION_FILE
         if file.is_file():
-            listing = _as_described(file, classes, keep, with_masks)
-        elif with_masks:
+            listing = _as_described(file, classes, keep, task)
+        elif task == "segmentation":
             listing = _with_masks(source, classes, Description())
         else:
-            listing = _as_inferred(source, classes, keep)
+            listing = _as_inferred(source, classes, keep, task)
     except ImageRefused as refused:
         listing = Listing(problems=[refused.at(source)])
     except OSError as error:
         listing = Listing(problems=[Kind.NO_ACCESS.at(source, error.strerror or "")])
+    listing.has_label_sets = task == "multilabel"
     if not listing.entries and not listing.problems:
         listing.problems.append(Kind.NO_IMAGES.at(source))
     return listing
@@ -58,7 +63,7 @@ def class_names(source: str | Path) -> list[str]:
 
 
 def classes_in(listing: Listing) -> list[str]:
-    names = merge_classes([list({entry.label for entry in listing.entries})])
+    names = listing.class_names
     # Whether a single class is right shows once the federation's classes are known.
     doubts = [problem for problem in listing.problems if problem.kind is Kind.UNCLEAR]
     if not names or (doubts and len(names) > 1):
@@ -92,29 +97,29 @@ def find_domains(data: str | Path, with_masks: bool = False) -> dict[str, Path]:
     return domains
 
 
-def _as_described(
-    file: Path, classes: Sequence[str], keep: Path | None, with_masks: bool
-) -> Listing:
+def _as_described(file: Path, classes: Sequence[str], keep: Path | None, task: TaskName) -> Listing:
     try:
         description = read_description(file)
     except FudwsError as error:
         reason = " ".join(str(error).replace(f" in {file}", "").replace(str(file), "it").split())
         return Listing(problems=[Kind.DESCRIPTION.at(file, reason)], described_in=file)
     folder = file.parent / description.folder.replace("\\", "/")
-    if with_masks:
+    if task == "segmentation":
         listing = _with_masks(folder, classes, description)
     elif description.archive:
         listing = list_archive(folder, description)
     else:
         files = SiteFiles.under(folder)
-        list_anew = partial(list_files, files, description)
+        list_anew = partial(list_files, files, description, task)
         listing = kept_or_listed(keep, files, classes, description, list_anew)
     listing.described_in = file
     listing.ignored = [name for name in listing.ignored if folder / name != file]
     return listing
 
 
-def _as_inferred(source: Path, classes: Sequence[str], keep: Path | None) -> Listing:
+def _as_inferred(
+    source: Path, classes: Sequence[str], keep: Path | None, task: TaskName
+) -> Listing:
     if archive := _archive_in(source):
         return list_archive(archive.parent, Description(archive=archive.name))
     table = source.name if source.is_file() else ""
@@ -123,13 +128,15 @@ def _as_inferred(source: Path, classes: Sequence[str], keep: Path | None) -> Lis
     files = SiteFiles.beside(source) if table else SiteFiles.under(source)
     if len(files.images) == 1 and (only := min(files.images)).lower().endswith(".npz"):
         return list_archive(files.folder, Description(archive=only))
-    list_anew = partial(_infer_and_list, files, classes, table)
+    list_anew = partial(_infer_and_list, files, classes, table, task)
     return list_anew() if table else kept_or_listed(keep, files, classes, None, list_anew)
 
 
-def _infer_and_list(files: SiteFiles, classes: Sequence[str], table: str) -> Listing:
-    findings = Findings(frozenset(map(class_key, classes)))
-    listing = list_files(files, infer_description(files, findings, table))
+def _infer_and_list(
+    files: SiteFiles, classes: Sequence[str], table: str, task: TaskName
+) -> Listing:
+    findings = Findings(frozenset(map(class_key, classes)), task=task)
+    listing = list_files(files, infer_description(files, findings, table), task)
     doubt_classes_that_are_patients(listing, findings)
     listing.notes, listing.reasons = findings.notes, findings.leave_out
     # A table that cannot be read explains everything else that is wrong.

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fudws_core.images.classes import merge_classes
 from fudws_core.images.description import Description
 from fudws_core.images.problems import Kind, Problem
 from fudws_core.images.words import without_decimal_zero
+from fudws_core.settings import TaskName
 
 NO_PATIENT = 0
 DICOM_REPORTS = "as DICOM reports or other objects without an image"
@@ -36,8 +38,12 @@ class Resize(NamedTuple):
     size: int
     interpolation: str = "bilinear"
     grey: str = "auto"
-    # Each image has a mask, which becomes a fourth channel of class numbers.
-    with_masks: bool = False
+    task: TaskName = "classification"
+
+    @property
+    def with_masks(self) -> bool:
+        """Each image's mask then becomes a fourth channel, of class numbers."""
+        return self.task == "segmentation"
 
 
 # For when only the images' ids are wanted.
@@ -98,6 +104,15 @@ class Listing:
     reasons: dict[str, str] = field(default_factory=dict)  # for inferred leave-out patterns
     left_out: Counter[str] = field(default_factory=Counter)  # why -> how many images
     masks: dict[str, str] | None = None  # segmentation: each image's mask
+    has_label_sets: bool = False  # a label is then any number of classes, joined by bars
+
+    def classes_of(self, entry: ListedImage) -> list[str]:
+        return [*filter(None, entry.label.split("|"))] if self.has_label_sets else [entry.label]
+
+    @property
+    def class_names(self) -> list[str]:
+        """Those that have images here."""
+        return merge_classes([[*{name for own in self.entries for name in self.classes_of(own)}]])
 
     def with_own_grey(self, resize: Resize) -> Resize:
         """The site's grey rule, if it has one, goes before the federation's."""

@@ -32,6 +32,12 @@ class Images:
     pixel_rule: str  # changes whenever the same files would give other pixels
     # Segmentation: uint8, N x size x size. A label is then a hash of the mask.
     masks: np.ndarray | None = None
+    # Several labels an image: N x classes, 0 or 1. A label is then a hash of that row.
+    label_sets: np.ndarray | None = None
+
+    @property
+    def labels_or_sets(self) -> np.ndarray:
+        return self.labels if self.label_sets is None else self.label_sets
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,7 @@ class Scan:
             given,
             self.pixel_rule,
             masks,
+            table.label_sets,
         )
 
 
@@ -95,7 +102,7 @@ def scan_images(
         kept = cache / "pixels" / LISTING
         kept.parent.mkdir(mode=0o700, exist_ok=True)
         # A share must not keep the labels of other silos' patients.
-        listing = list_source(source, classes, None if share else kept, resize.with_masks)
+        listing = list_source(source, classes, None if share else kept, resize.task)
         listing.problems += withdrawals.doubts_about(listing)
         own = listing.with_own_grey(resize)
         listing = share.of(listing, own.grey) if share else listing

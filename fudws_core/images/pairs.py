@@ -23,7 +23,7 @@ def list_pairs(files: SiteFiles, description: Description, classes: Sequence[str
     masks = matching(description.masks, files.images.keys() - left_out)
     tables = [table.model_copy(update={"label": []}) for table in description.tables]
     changes = {"leave_out": [*description.leave_out, *description.masks], "tables": tables}
-    listing = list_files(files, description.model_copy(update=changes), label=classes[0])
+    listing = list_files(files, description.model_copy(update=changes), "segmentation")
     listing.description = description
     for pattern in description.masks:
         listing.left_out.pop(f"matching {pattern}", None)
@@ -44,7 +44,7 @@ def list_pairs(files: SiteFiles, description: Description, classes: Sequence[str
         if len(own := found.get(entry.file, [])) == 1:
             mask_of[entry.file] = own[0]
             stamp = fingerprint(f"{entry.stamp} {files.images[own[0]]}".encode(), meaning)
-            entries.append(entry._replace(stamp=stamp))
+            entries.append(entry._replace(label=classes[0], stamp=stamp))
         elif own:
             listing.problems.append(Kind.TWO_MASKS.at(entry.file, some(own)))
         elif description.unlisted == "problem":

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fudws_core.errors import count_of
-from fudws_core.images.classes import class_key, merge_classes
+from fudws_core.images.classes import class_key
 from fudws_core.images.listing import Contents, Decoded, Listing, Resize
 from fudws_core.images.mask_files import PALETTE
 
@@ -24,10 +24,9 @@ def draw_preview(
     for at in sorted(contents, key=contents.__getitem__):
         bits = contents[at].mask_classes
         marked = [name for n, name in enumerate(classes) if n and bits >> n & 1]
-        for name in marked or [listing.entries[at].label]:
+        for name in marked or listing.classes_of(listing.entries[at]):
             by_class[class_key(name)].append(at)
-    labels = [listing.entries[at].label for at in contents]
-    known = merge_classes([classes if listing.masks else labels])
+    known = classes if listing.masks else listing.class_names
     names = [name for name in known if class_key(name) in by_class][:MOST_ROWS]
     shown = sorted({at for name in names for at in by_class[class_key(name)][:COLUMNS]})
     decoded = dict(zip(shown, listing.decode(shown, resize), strict=True))

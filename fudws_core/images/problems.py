@@ -28,7 +28,8 @@ class Kind(Enum):
     )
     BLANK_LABEL = (
         "row without a label",
-        'Fill it in, or set leave-out-labels = [""] in the description.',
+        'Fill it in, with "none" if several labels are allowed and it has none. Or set '
+        'leave-out-labels = [""] in the description.',
     )
     UNCLEAR = (
         "unclear layout",
@@ -38,8 +39,8 @@ class Kind(Enum):
     DESCRIPTION = "faulty description", "Correct it, or delete it to have the layout worked out."
     SEVERAL_LABELS = (
         "several labels for one image",
-        "An image has exactly one class. Give each row one label, or add these labels to "
-        'leave-out-labels in the description, as in ["*|*"].',
+        "For several labels, the federation needs --task multilabel. Otherwise give each row one "
+        'label, or add these to leave-out-labels in the description, as in ["*|*"].',
     )
     TWO_CLASSES = "one image in two classes", "Take out the copy whose class is wrong."
     NO_MASK = (

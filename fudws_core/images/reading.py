@@ -9,19 +9,22 @@ from fudws_core.errors import count_of
 from fudws_core.images.classes import class_key
 from fudws_core.images.decode import file_decoder
 from fudws_core.images.description import Description, LabelTable
+from fudws_core.images.label_sets import NO_FINDING, joined_labels
 from fudws_core.images.listing import ListedImage, Listing, patient_key
 from fudws_core.images.patterns import compile_pattern, matching, read_path
 from fudws_core.images.problems import ImageRefused, Kind, Problem, printable
 from fudws_core.images.rows import TableRow, read_rows
 from fudws_core.images.site_files import SiteFiles
 from fudws_core.images.words import side_of, some
+from fudws_core.settings import TaskName
 
 # For each image, the rows that name it.
 Rows = dict[str, list[TableRow]]
 
 
-def list_files(files: SiteFiles, description: Description, label: str = "") -> Listing:
-    """`label` is every image's, if the site gives none."""
+def list_files(
+    files: SiteFiles, description: Description, task: TaskName = "classification"
+) -> Listing:
     listing = Listing(folder=files.folder, description=description)
     left_out = matching(description.leave_out, files.images)
     listing.left_out.update(f"matching {pattern}" for pattern in left_out.values())
@@ -35,9 +38,10 @@ def list_files(files: SiteFiles, description: Description, label: str = "") -> L
     tables = {table.file for table in description.tables}
     listing.ignored = [name for name in files.others if name not in tables]
     _add_entries(
-        listing, files, [name for name in files.images if name not in left_out], rows, label
+        listing, files, [name for name in files.images if name not in left_out], rows, task
     )
-    _refuse_joined_labels(listing, rows)
+    if task == "classification":
+        _refuse_joined_labels(listing, rows)
     listing.decode = file_decoder(files.folder, listing.entries)
     return listing
 
@@ -65,7 +69,7 @@ def _add_rows(
 
 
 def _add_entries(
-    listing: Listing, files: SiteFiles, names: list[str], rows: Rows, common_label: str
+    listing: Listing, files: SiteFiles, names: list[str], rows: Rows, task: TaskName
 ) -> None:
     description, sides = listing.description, []
     for name in names:
@@ -75,7 +79,7 @@ def _add_entries(
         own = [row for row in own if not row.fault]
         path = read_path(description.paths, name)
         try:
-            label = common_label or _agreed(own, "label", Kind.TWO_LABELS) or path.get("label", "")
+            label = _label_of(own, path, description, task)
             if reason := _reason_to_leave_out(label, own, description):
                 listing.left_out[reason] += 1
                 continue
@@ -88,6 +92,7 @@ def _add_entries(
         except ImageRefused as refused:
             listing.problems.append(refused.at(own[-1].place if own else name))
             continue
+        label = joined_labels(label) if task == "multilabel" else label
         held_out = _is_held_out(split, description)
         by_path = patient_key(path.get("patient", ""))
         entry = ListedImage(
@@ -96,6 +101,22 @@ def _add_entries(
         listing.entries.append(entry)
         sides.append((held_out, split, own[-1].place if own else name))
     _settle_sides(listing, sides)
+
+
+def _label_of(
+    rows: list[TableRow], path: dict[str, str], description: Description, task: TaskName
+) -> str:
+    """Empty if nothing gives one."""
+    if task == "segmentation":
+        return "in its mask"
+    if task == "classification":
+        return _agreed(rows, "label", Kind.TWO_LABELS) or path.get("label", "")
+    # A table may have a row for each finding.
+    cells = [row.label for row in rows if row.has_label_column]
+    has_columns = any(len(table.label) > 1 for table in description.tables)
+    return "|".join(filter(None, cells)) or (
+        NO_FINDING if cells and has_columns else path.get("label", "")
+    )
 
 
 def _agreed(rows: list[TableRow], what: str, kind: Kind) -> str:

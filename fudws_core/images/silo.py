@@ -22,8 +22,7 @@ def share_of(home: SiloHome) -> Share | None:
 
 
 def resize_of(blueprint: Blueprint) -> Resize:
-    with_masks = blueprint.task == "segmentation"
-    return Resize(blueprint.image_size, blueprint.interpolation, blueprint.grey, with_masks)
+    return Resize(blueprint.image_size, blueprint.interpolation, blueprint.grey, blueprint.task)
 
 
 def scan_silo(home: SiloHome, blueprint: Blueprint) -> Scan:

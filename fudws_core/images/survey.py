@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fudws_core.errors import FudwsError
-from fudws_core.images.classes import merge_classes
 from fudws_core.images.description import write_description
 from fudws_core.images.explain import explain
 from fudws_core.images.grey import Scale
@@ -21,6 +20,7 @@ from fudws_core.images.problems import ImageProblems, Kind, Problem, printable
 from fudws_core.images.split import SplitRecord, as_recorded, choose_split
 from fudws_core.images.table import find_problems, tabulate
 from fudws_core.images.withdrawals import NO_WITHDRAWALS, Withdrawals
+from fudws_core.settings import TaskName
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ def survey(
 ) -> Survey:
     """Writes nothing but the preview."""
     context = context or Context()
-    listing = list_source(Path(source), classes or (), with_masks=context.resize.with_masks)
+    listing = list_source(Path(source), classes or (), task=context.resize.task)
     resize = listing.with_own_grey(context.resize)
     if classes is None:
-        classes = merge_classes([list({entry.label for entry in listing.entries})])
+        classes = listing.class_names
     listing.problems += context.withdrawals.doubts_about(listing)
     contents, scales = _decode_all(listing, resize.grey)
     if withdrawn := context.withdrawals.among(listing.entries, contents):
@@ -107,10 +107,10 @@ def describe(
     out: Path,
     classes: Sequence[str] = (),
     problems: Sequence[Problem] = (),
-    with_masks: bool = False,
+    task: TaskName = "classification",
 ) -> None:
     """Write the description of `source`, with the doubts among `problems` as comments."""
-    listing = list_source(Path(source), classes, with_masks=with_masks)
+    listing = list_source(Path(source), classes, task=task)
     if listing.described_in:
         raise FudwsError(f"{listing.described_in} describes these images already. Edit that file.")
     if not listing.entries and any(problem.kind is Kind.NO_ACCESS for problem in listing.problems):

@@ -9,7 +9,7 @@ import numpy as np
 from fudws_core.errors import suggest
 from fudws_core.images.classes import class_key
 from fudws_core.images.groups import find_groups, patients_of
-from fudws_core.images.listing import Contents, Listing
+from fudws_core.images.listing import Contents, Listing, fingerprint
 from fudws_core.images.problems import Kind, Problem
 from fudws_core.images.words import some
 
@@ -32,6 +32,7 @@ class ImageTable:
     # For each class, the images that are of it, or whose mask has it.
     class_counts: list[int]
     has_masks: bool
+    label_sets: np.ndarray | None
 
     @property
     def classes_held(self) -> list[int]:
@@ -40,15 +41,21 @@ class ImageTable:
 
 
 def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> ImageTable:
-    index = _class_index(listing, classes)
-    rows, counts, has_masks = [], Counter[int](), listing.masks is not None
+    index, has_masks, rows = _class_index(listing, classes), listing.masks is not None, []
     for at, patient in patients_of(listing.entries, contents).items():
-        entry = listing.entries[at]
-        label = contents[at].mask if has_masks else index[entry.label]
-        rows.append((contents[at].id, label, patient, entry.held_out, entry.file))
-        bits = contents[at].mask_classes
-        counts.update([n for n in range(len(classes)) if bits >> n & 1] if has_masks else [label])
+        entry, content = listing.entries[at], contents[at]
+        if has_masks:
+            own = [n for n in range(len(classes)) if content.mask_classes >> n & 1]
+            label = content.mask
+        else:
+            own = sorted({index[name] for name in listing.classes_of(entry)})
+            label = fingerprint(repr(own).encode()) >> 1 if listing.has_label_sets else own[0]
+        rows.append((content.id, label, patient, entry.held_out, entry.file, own))
     rows.sort()
+    counts, label_sets = Counter(at for row in rows for at in row[5]), None
+    if listing.has_label_sets:
+        sets = [[at in row[5] for at in range(len(classes))] for row in rows]
+        label_sets = np.array(sets, np.int64)
     ids = np.array([row[0] for row in rows], np.uint64)
     patients = np.array([row[2] for row in rows], np.uint64)
     groups, marked = find_groups(ids, patients), np.array([row[3] for row in rows], bool)
@@ -66,6 +73,7 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Im
         like_masks=[listing.entries[at].file for at, own in contents.items() if own.is_like_mask],
         class_counts=[counts[at] for at in range(len(classes))],
         has_masks=has_masks,
+        label_sets=label_sets,
     )
 
 
@@ -80,19 +88,20 @@ def find_problems(listing: Listing, table: ImageTable, classes: Sequence[str]) -
 
 def _class_index(listing: Listing, classes: Sequence[str]) -> dict[str, int]:
     known = {class_key(name): index for index, name in enumerate(classes)}
-    labels = {entry.label for entry in listing.entries}
+    labels = {name for entry in listing.entries for name in listing.classes_of(entry)}
     return {label: known.get(class_key(label), UNKNOWN) for label in labels}
 
 
 def _unknown_classes(listing: Listing, classes: Sequence[str]) -> list[Problem]:
     index = _class_index(listing, classes)
-    unknown = [entry for entry in listing.entries if index[entry.label] == UNKNOWN]
-    examples = {entry.label: entry.file for entry in reversed(unknown)}
+    named = ((name, entry.file) for entry in listing.entries for name in listing.classes_of(entry))
+    unknown = [(name, file) for name, file in named if index[name] == UNKNOWN]
+    examples = dict(reversed(unknown))
     return [
         Kind.UNKNOWN_CLASS.at(
             examples[label], f"'{label}' ({count} in all). {suggest(label, classes)}"
         )
-        for label, count in Counter(entry.label for entry in unknown).items()
+        for label, count in Counter(name for name, _ in unknown).items()
     ]
 
 
@@ -119,11 +128,14 @@ def _two_classes(table: ImageTable, classes: Sequence[str]) -> list[Problem]:
         return []
     ids, labels, files = table.ids, table.labels, table.files
     differs = (ids[1:] == ids[:-1]) & (labels[1:] != labels[:-1]) & (labels[:-1] != UNKNOWN)
+
+    def named(row: int) -> str:
+        own = [labels[row]] if table.label_sets is None else np.flatnonzero(table.label_sets[row])
+        return some(classes[at] for at in own) or "without a finding"
+
     return [
         Kind.TWO_CLASSES.at(
-            files[row + 1],
-            f"it is '{classes[labels[row + 1]]}', and its copy {files[row]} is "
-            f"'{classes[labels[row]]}'",
+            files[row + 1], f"it is {named(row + 1)}, and its copy {files[row]} is {named(row)}"
         )
         for row in np.flatnonzero(differs)
     ]

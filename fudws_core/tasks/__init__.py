@@ -3,6 +3,7 @@
 from fudws_core.protocol import Blueprint
 from fudws_core.tasks.base import Task
 from fudws_core.tasks.classification import Classification
+from fudws_core.tasks.multilabel import Multilabel
 
 
 def task_of(blueprint: Blueprint) -> Task:
@@ -10,4 +11,4 @@ def task_of(blueprint: Blueprint) -> Task:
         from fudws_core.tasks.segmentation import Segmentation  # MONAI is slow to import
 
         return Segmentation(blueprint.classes)
-    return Classification(blueprint.classes)
+    return (Multilabel if blueprint.task == "multilabel" else Classification)(blueprint.classes)

@@ -6,8 +6,7 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
-from fudws_core.evaluation.figures import Evaluation
-from fudws_core.evaluation.overlap import Overlap
+from fudws_core.evaluation import AnyEvaluation
 from fudws_core.protocol import Scores
 from fudws_core.settings import Settings
 
@@ -37,7 +36,7 @@ class Task(Protocol):
     def scores(self, rows: Tensor, labels: Tensor) -> Scores:
         """How good the outputs are."""
 
-    def evaluation(self, rows: Tensor, labels: Tensor, groups: np.ndarray) -> Evaluation | Overlap:
+    def evaluation(self, rows: Tensor, labels: Tensor, groups: np.ndarray) -> AnyEvaluation:
         """The same in full, with each figure's variance over the patients in `groups`."""
 
     def membership_scores(self, rows: Tensor, labels: Tensor) -> Tensor:

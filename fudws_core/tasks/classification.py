@@ -83,6 +83,13 @@ def weighted_mean(losses: Tensor, labels: Tensor, weights: Tensor | None) -> Ten
     return (losses * shares).sum() / shares.sum()
 
 
+def errors_of(logits: Tensor, labels: Tensor) -> Tensor:
+    """The log loss's gradient. Several labels an image come as a row of 0 and 1."""
+    if labels.ndim > 1:
+        return logits.sigmoid() - labels
+    return logits.softmax(1) - F.one_hot(labels, logits.shape[1])
+
+
 def fit_head(head: nn.Conv2d | nn.Linear, inputs: Tensor, labels: Tensor) -> None:
     """A few whitened steps of logistic regression on this silo's features."""
     weight = head.weight.flatten(1).clone()
@@ -94,9 +101,9 @@ def fit_head(head: nn.Conv2d | nn.Linear, inputs: Tensor, labels: Tensor) -> Non
     covariance = features.T @ features / len(labels)
     covariance.diagonal().add_(covariance.diagonal().mean() + 1e-9)
     whitened = torch.linalg.solve(covariance, features.T).T / len(labels)
-    targets, bias = F.one_hot(labels, len(weight)), weight.new_zeros(len(weight))
+    bias = weight.new_zeros(len(weight))
     for _ in range(HEAD_STEPS):
-        errors = targets - (features @ weight.T + bias).softmax(1)
+        errors = -errors_of(features @ weight.T + bias, labels)
         weight += 2 * errors.T @ whitened
         bias += errors.mean(0)
     head.weight.copy_(weight.reshape(head.weight.shape))

@@ -9,13 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fudws_core.tasks.classification import errors_of
+from fudws_core.tasks.multilabel import label_losses
 from fudws_core.weights import Weights
 
 # All for features that have been centred, and scaled to a mean variance of 1.
 WEIGHT_DECAY, PULL, RELAXATION = 0.02, 0.2, 1.7
 # The bias is the weight of this constant feature. A large one lets it move as freely as the rest.
 BIAS_FEATURE = 5.0
-# A bound on the softmax's curvature, which makes every step safe.
+# A bound on the log loss's curvature, which makes every step safe.
 CURVATURE = 0.4
 SOLVER_STEPS, SOLVER_MOMENTUM = 20, 0.8
 ROWS_AT_ONCE = 4096
@@ -69,9 +71,9 @@ def fit_near(
         scaled = rows.double() * own.sqrt()[:, None]
         curvature.addmm_(scaled.T, scaled, alpha=CURVATURE)
     whitening = torch.cholesky_inverse(torch.linalg.cholesky(curvature))
-    targets, fit, ahead = F.one_hot(labels, anchor.shape[1]), start, start
+    fit = ahead = start
     for step in range(SOLVER_STEPS):
-        errors = (inputs @ ahead).softmax(1) - targets
+        errors = errors_of(inputs @ ahead, labels)
         gradient = weighted @ errors + decay * ahead + PULL * (ahead - anchor)
         earlier, fit = fit, ahead - (whitening @ gradient.double()).float()
         ahead = fit + min(SOLVER_MOMENTUM, step / (step + 3)) * (fit - earlier)
@@ -81,9 +83,10 @@ def fit_near(
 def losses_by_sharpness(logits: Tensor, labels: Tensor) -> dict[str, float]:
     """Sums, which add up over silos. Half a supposed error keeps a few images from proving much."""
     doubt = 0.5 / (len(labels) + 1)
-    return {
-        str(sharpness): F.cross_entropy(
-            logits * sharpness, labels, reduction="sum", label_smoothing=doubt
-        ).item()
-        for sharpness in SHARPNESSES
-    }
+
+    def loss(scaled: Tensor) -> Tensor:
+        if labels.ndim > 1:
+            return label_losses(scaled, labels * (1 - doubt) + doubt / 2).sum()
+        return F.cross_entropy(scaled, labels, reduction="sum", label_smoothing=doubt)
+
+    return {str(sharpness): loss(logits * sharpness).item() for sharpness in SHARPNESSES}

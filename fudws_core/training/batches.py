@@ -30,7 +30,8 @@ class Subset:
 
     @property
     def labels(self) -> Tensor:
-        return torch.from_numpy(self.source.labels[self.rows])
+        """Of all these images. Their masks would be too large, and come only in batches."""
+        return torch.from_numpy(self.source.labels_or_sets[self.rows])
 
     @property
     def ids(self) -> np.ndarray:
@@ -57,7 +58,7 @@ class Subset:
         for rows in np.array_split(self.rows, count):
             self.guard()
             images = torch.from_numpy(np.asarray(self.source.pixels[rows])).to(self.device)
-            targets = self.source.labels if self.source.masks is None else self.source.masks
+            targets = self.source.labels_or_sets if self.source.masks is None else self.source.masks
             targets = np.asarray(targets[rows], np.int64)
             yield images.permute(0, 3, 1, 2), torch.from_numpy(targets).to(self.device)
 

@@ -122,7 +122,7 @@ def create_from_data(
         check_mask_classes(classes or [])
     domains = find_domains(data, with_masks)
     listings = {
-        domain: list_source(source, classes or (), with_masks=with_masks)
+        domain: list_source(source, classes or (), task=settings.task)
         for domain, source in domains.items()
     }
     # So that an export carries the rule that the sites trained with.

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from fudws_core.errors import FudwsError
-from fudws_core.evaluation.figures import CONFIDENCE_BINS, Evaluation
+from fudws_core.evaluation import AnyEvaluation
+from fudws_core.evaluation.figures import CONFIDENCE_BINS, Evaluation, LabelFigures
 from fudws_core.evaluation.overlap import Overlap
 from fudws_core.files import delete, write_atomically
 from fudws_core.records import Record, read_json
@@ -19,13 +20,13 @@ if TYPE_CHECKING:
 PAGE_FOLDER, PAGE, JSON = "evaluation", "evaluation.html", "evaluation.json"
 
 
-Kind = TypeVar("Kind", Evaluation, Overlap)
+Kind = TypeVar("Kind", Evaluation, LabelFigures, Overlap)
 
 
 class StoredEvaluation(Record):
     # The classes' codes, in the order of the model's outputs at the time.
     classes: list[str] = []
-    silos: dict[str, Evaluation | Overlap] = {}
+    silos: dict[str, AnyEvaluation] = {}
 
     def of_kind(self, kind: type[Kind]) -> dict[str, Kind]:
         return {silo: own for silo, own in self.silos.items() if isinstance(own, kind)}
@@ -41,8 +42,10 @@ def read_evaluation(workspace: Workspace, model: int) -> StoredEvaluation:
     return read_json(file, StoredEvaluation, "Delete it, and run `fudws evaluate`.")
 
 
-def is_usable(evaluation: Evaluation | Overlap, classes: int) -> bool:
+def is_usable(evaluation: AnyEvaluation, classes: int) -> bool:
     """Silos are not trusted to send figures that add up."""
+    if isinstance(evaluation, LabelFigures):
+        return len(evaluation.labels) == classes
     if isinstance(evaluation, Overlap):
         return len(evaluation.foreground) == classes - 1 and evaluation.dice.weight > 0
     positions = (at for true, answer, _ in evaluation.confusions for at in (true, answer))

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from fudws_core.audit.verdict import CandidateTest, Verdict
-from fudws_core.evaluation.figures import Evaluation
-from fudws_core.evaluation.overlap import Overlap
+from fudws_core.evaluation import AnyEvaluation
 from fudws_core.protocol import Blueprint, Notice, Result
 from fudws_core.records import Record
 
@@ -58,7 +57,7 @@ class Part(Result):
     """One silo's share of a round, with the bytes of weights that it received and sent."""
 
     # Counts by class can identify a site, and every report carries the ledger.
-    evaluation: Evaluation | Overlap | None = Field(default=None, exclude=True)
+    evaluation: AnyEvaluation | None = Field(default=None, exclude=True)
     received: int
     sent: int
 

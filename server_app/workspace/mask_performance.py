@@ -17,11 +17,9 @@ from server_app.workspace.performance import (
     FEWEST_TO_WARN,
     Metric,
     ModelPerformance,
-    Performance,
     about_the_model,
     current_figures,
     metric,
-    read_performance,
 )
 
 POOR_DICE = 0.5
@@ -100,7 +98,3 @@ def read_mask_performance(workspace: Workspace) -> SegmentationPerformance | Non
         sites=sites,
         warnings=list(warnings_of(sites)),
     )
-
-
-def read_either_performance(workspace: Workspace) -> Performance | SegmentationPerformance | None:
-    return read_performance(workspace) or read_mask_performance(workspace)

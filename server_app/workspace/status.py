@@ -39,7 +39,7 @@ class Status(Record):
     without_solo_model: list[str]
     accuracy: dict[str, Scores]
     classes: list[str]
-    # In segmentation, `accuracy` holds Dice.
+    # It says what `accuracy` holds: accuracy, AUROC or Dice.
     task: TaskName
 
 

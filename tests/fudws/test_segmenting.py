@@ -1,4 +1,4 @@
-"""Every route, for segmentation."""
+"""What only segmentation has. tests/fudws/test_tasks.py has what every task must do."""
 
 import json
 import shutil
@@ -6,33 +6,22 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from deployments import Deployment
-from federations import DOMAINS, FleetGrid, command, make_workspace, operate, report, status
+from federations import command, make_workspace, status
 from PIL import Image
-from segmented import HEIGHT, WIDTH, save, write_site
+from segmented import HEIGHT, WIDTH
+from task_cases import CASES, settings_for
 
 import fudws
 from fudws_core.errors import FudwsError
-from fudws_core.settings import Settings
 from server_app.workspace import Workspace
-from server_app.workspace.create import create_from_data
 
-pytestmark = [pytest.mark.usefixtures("commands_in_this_process"), pytest.mark.xdist_group("masks")]
-CLASSES = ["background", "cup", "<disc>"]
-SETTINGS = {"task": "segmentation", "image_size": 16, "rounds": 5, "threads": 1, "batch_size": 8}
+pytestmark = [pytest.mark.usefixtures("commands_in_this_process"), pytest.mark.xdist_group("tasks")]
+CLASSES, SETTINGS = CASES["segmentation"].classes, settings_for("segmentation")
 
 
-def train_on(folder, **settings):
-    chosen = Settings().changed(SETTINGS | settings)
-    return operate(create_from_data(folder / "ws", chosen, folder / "data", CLASSES), "train")
-
-
-@pytest.fixture(scope="module")
-def once(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("masks")
-    for seed, name in enumerate(DOMAINS):
-        write_site(folder / "data" / name, seed, 24, classes=3)
-    return train_on(folder)
+@pytest.fixture
+def once(trained_for):
+    return trained_for("segmentation")
 
 
 @pytest.fixture
@@ -68,48 +57,6 @@ def test_masks_come_in_the_image_s_own_size_from_every_export(segmenting, once, 
     for out, message in ((None, "Give --out"), (site / "masks", "true masks could be lost")):
         with pytest.raises(FudwsError, match=message):
             fudws.predict(model, site / "images", out=out)
-
-
-@pytest.mark.parametrize("method", ["solo", "retrain", "standby", "fudws", "fudws-paper"])
-def test_each_route_forgets_and_reports(segmenting, tmp_path, method):
-    is_exact = not method.startswith("fudws")
-    fudws.export(segmenting.folder, tmp_path / "old.safetensors")
-    if method == "standby":
-        operate(segmenting, "prepare", names="west")
-    choices = {"accept_unverified": not is_exact, "accuracy_tolerance": 1}
-    after = operate(segmenting, "forget", names="west", method=method, **choices)
-    (erasure,) = report(after)["erasures"]
-    assert (erasure["method"], erasure["measure"]) == (method, "Dice")
-    assert (erasure["verdict"] == "exact") == is_exact and dice(after) > 0.5
-    assert "Accuracy" not in (after.folder / "report/report.html").read_text().split("<script")[0]
-    fudws.export(after.folder, tmp_path / "new.safetensors")
-    silo = ["--silo", after.simulated_folder("west"), "--before", tmp_path / "old.safetensors"]
-    found = json.loads(command("verify", tmp_path / "new.safetensors", *silo, "--json", code=4))
-    assert found["control"]["held_out_accuracy"] > 0.8 and "too few patients" in found["reason"]
-
-
-@pytest.mark.slow
-def test_the_erasure_is_blind_to_a_leaver_and_to_one_withdrawn_image(segmenting, once, tmp_path):
-    data = shutil.copytree(once.folder.parent / "data", tmp_path / "other" / "data")
-    random = np.random.default_rng(0)
-    for file in [*(data / "west" / "images").iterdir(), data / "north" / "images" / "scan0.png"]:
-        save(random.integers(0, 256, (HEIGHT, WIDTH, 3), np.uint8), file)
-    models = []
-    for workspace in (segmenting, train_on(data.parent)):
-        assert workspace.history.current.hash not in models
-        fudws.withdraw_images(workspace.simulated_folder("north"), files=["images/scan0.png"])
-        models += [workspace.history.current.hash]
-        models += [operate(workspace, "forget", names="west").history.current.hash]
-    assert models[1] == models[3]
-
-
-def test_a_deployment_with_secure_sums_gives_the_same_model(once, tmp_path):
-    federation = Deployment(tmp_path, CLASSES, SETTINGS | {"keep_solo_models": False})
-    for silo in DOMAINS:
-        federation.enrol(silo, once.folder.parent / "data" / silo)
-    deployed = operate(federation.workspace, "train", FleetGrid(federation))
-    assert deployed.history.current.hash == once.history.current.hash
-    assert "--task segmentation" in (tmp_path / "north" / "README.md").read_text()
 
 
 def test_a_wrong_start_is_explained(once, tmp_path):

@@ -14,6 +14,7 @@ from server_app.workspace import Workspace
 TEMPLATES = Path(__file__).with_name("kit_files")
 LAYOUTS = {
     "classification": "in one folder for each class",
+    "multilabel": "in one folder, beside a table of their labels",
     "segmentation": "in images/, with their masks under the same names in masks/",
 }
 

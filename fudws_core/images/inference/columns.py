@@ -16,6 +16,7 @@ from fudws_core.images.inference.column_names import (
     names_label,
     squeezed,
 )
+from fudws_core.images.label_sets import labels_in_cell
 from fudws_core.images.rows import NO, YES
 from fudws_core.images.words import letters_of, side_of, words_of
 
@@ -107,6 +108,18 @@ def label_choices(columns: Values, classes: Collection[str]) -> list[list[str]]:
         others = [name for name in possible if name not in one_hot]
         return [one_hot, *([name] for name in others if letters_of(name) & LABEL_WORDS)]
     return _distinct_readings(possible, columns)
+
+
+def label_set_choices(columns: Values, classes: Collection[str]) -> list[list[str]]:
+    """Likewise, where an image may have several labels."""
+    binary = [n for n, cells in columns.items() if any(cells) and _is_mostly_binary(cells)]
+    if len(named := [name for name in binary if class_key(name) in classes]) > 1:
+        return [named]
+    if len(findings := [name for name in binary if not is_other_fact(name)]) > 1:
+        return [findings]
+    # Combinations of labels are many, and their first labels few.
+    firsts = {n: ["".join(labels_in_cell(c)[:1]) for c in cells] for n, cells in columns.items()}
+    return label_choices(firsts, classes)
 
 
 def _distinct_readings(names: list[str], columns: Values) -> list[list[str]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from fudws_core.images.problems import Kind, Problem
+from fudws_core.settings import TaskName
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     tables_without_labels: list[str] = field(default_factory=list)  # each with the reason
     leave_out: dict[str, str] = field(default_factory=dict)  # pattern -> why
+    task: TaskName = "classification"
 
     def doubt(self, place: object, question: str) -> None:
         self.doubts.append(Kind.UNCLEAR.at(place, question))

@@ -44,7 +44,8 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
     unlisted = [] if listed_only else [name for name in images if name not in labels]
     by_folder = label_by_folders(unlisted, labels, classes, findings)
     doubt_one_class(labels, by_folder, findings)
-    doubt_labels(labels, findings)
+    if findings.task != "multilabel":
+        doubt_labels(labels, findings)
     doubt_repeated_images(listed + by_folder, findings if not listed_only else Findings())
     tables = _tables_to_use(found, rows, len(images), findings)
     has_patients = any(table.table.patient for table in tables)

@@ -59,8 +59,7 @@ def _doubt_several_columns(table: FoundTable, findings: Findings) -> None:
         names = some((" + ".join(choice) for choice in table.label_choices), 20)
         findings.doubt(
             table.table.file,
-            f"it has several possible label columns: {names}. An image has exactly one class, so "
-            "give one of them as label",
+            f"it has several possible label columns: {names}. Give the right one as label",
         )
 
 

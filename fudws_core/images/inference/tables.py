@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from fudws_core.images.classes import class_key
 from fudws_core.images.description import LabelTable
 from fudws_core.images.inference.column_names import (
     FILE_HEADERS,
@@ -19,6 +20,7 @@ from fudws_core.images.inference.column_names import (
 from fudws_core.images.inference.columns import (
     are_small_groups,
     label_choices,
+    label_set_choices,
     patient_columns,
     possible_groups,
     split_column,
@@ -126,7 +128,15 @@ def _read_table(
         for name, cells in rest.items()
         if name not in groups and (group_rank(name) is None or not could_be_ids(set(cells) - {""}))
     }
-    choices = label_choices(rest, findings.classes)
+    has_sets = findings.task == "multilabel"
+    choices = (label_set_choices if has_sets else label_choices)(rest, findings.classes)
+    is_one_hot = has_sets and choices and len(choices[0]) > 1
+    if is_one_hot and (lacking := findings.classes - {*map(class_key, choices[0])}):
+        findings.doubt(
+            sheet,
+            f"it has no column for {some(sorted(lacking))}. Nobody may have looked for that here, "
+            "and the model would learn that it is never there. Keep label only if no image has it",
+        )
     if by_case and choices and not patients:
         patients = [image]
     if not choices:

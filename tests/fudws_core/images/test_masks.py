@@ -106,7 +106,7 @@ def check(folder, classes=TWO, **options):
 
 
 def scan(folder, cache, classes=TWO):
-    return scan_images(folder, cache, classes, Resize(16, with_masks=True)).split(0)
+    return scan_images(folder, cache, classes, Resize(16, task="segmentation")).split(0)
 
 
 LAYOUTS = {

@@ -1,0 +1,60 @@
+import pytest
+from labelled import FINDINGS, joined, write_labelled_site
+
+import fudws
+from fudws_core.images.listing import Resize
+from fudws_core.images.load import scan_images
+
+
+def ones(own):
+    return ",".join(str(int(has)) for has in own)
+
+
+TABLES = {
+    "columns": (f"file,{','.join(FINDINGS)}", ones),
+    "among others": (
+        f"Image,Sex,No Finding,{','.join(FINDINGS)}",
+        lambda own: f"{int(own[0])},{int(not own.any())},{ones(own).replace('1', '1.0')}",
+    ),
+    "NIH": ("Image Index,Finding Labels,View Position", lambda own: f"{joined(own)},PA"),
+    "semicolons": ("file,labels", lambda own: joined(own).replace("|", "; ").upper()),
+    "lists": ("file,labels", lambda own: f'"{[n for n in FINDINGS if n in joined(own)]}"'),
+    "a row each": ("file,finding", lambda own: joined(own).replace("|", "\n")),
+}
+
+
+def read(folder):
+    resize = Resize(8, task="multilabel")
+    return scan_images(folder, folder.with_suffix(".cache"), FINDINGS, resize).split(0)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_every_table_gives_the_same_labels(tmp_path, table):
+    site = write_labelled_site(tmp_path / "site", 0, 30, *TABLES[table])
+    for _ in range(2):
+        found = read(site)
+        is_lit = [found.pixels[:, 1 + 5 * at // 2, :, at].mean(1) > 120 for at in range(3)]
+        assert (is_lit == found.label_sets.T).all() and {*found.label_sets.sum(1)} >= {0, 1, 2}
+    survey = fudws.check(site, task="multilabel", preview=tmp_path / "preview.png")
+    counts = dict(zip(FINDINGS, found.label_sets.sum(0), strict=True))
+    assert {name.lower(): n for name, n in survey.classes.items()} == counts and not survey.problems
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "kind"),
+    [
+        ("file,labels", lambda own: joined(own).replace("No Finding", ""), "BLANK_LABEL"),
+        ("file,labels", lambda own: joined(own).replace("mass", "mas"), "UNKNOWN_CLASS"),
+        ("file,mass,nodule", lambda own: ones(own[1:]), "UNCLEAR"),
+        (TABLES["columns"][0], lambda own: "-1,1,1" if own.all() else ones(own), "TABLE"),
+    ],
+)
+def test_a_label_in_doubt_is_a_problem(tmp_path, header, cells, kind):
+    site = write_labelled_site(tmp_path, 0, 60, header, cells)
+    found = fudws.check(site, FINDINGS, task="multilabel")
+    assert {problem.kind.name for problem in found.problems} == {kind}
+
+
+def test_classification_names_the_task_that_several_labels_need(tmp_path):
+    (problem,) = fudws.check(write_labelled_site(tmp_path)).problems
+    assert "--task multilabel" in problem.remedy
