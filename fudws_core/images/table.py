@@ -130,14 +130,14 @@ def _two_classes(table: ImageTable, classes: Sequence[str]) -> list[Problem]:
     differs = (ids[1:] == ids[:-1]) & (labels[1:] != labels[:-1]) & (labels[:-1] != UNKNOWN)
 
     def named(row: int) -> str:
-        own = [labels[row]] if table.label_sets is None else np.flatnonzero(table.label_sets[row])
-        return some(classes[at] for at in own) or "without a finding"
+        own = labels[[row]] if table.label_sets is None else np.flatnonzero(table.label_sets[row])
+        return some(classes[at] for at in own.tolist()) or "without a finding"
 
     return [
         Kind.TWO_CLASSES.at(
             files[row + 1], f"it is {named(row + 1)}, and its copy {files[row]} is {named(row)}"
         )
-        for row in np.flatnonzero(differs)
+        for row in np.flatnonzero(differs).tolist()
     ]
 
 
