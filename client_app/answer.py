@@ -13,9 +13,9 @@ from client_app.sums import SiloSums, check_policy
 from client_app.work import do_task
 from fudws_core.images import ImageProblems
 from fudws_core.images.silo import scan_silo
+from fudws_core.importing import is_own_code
 from fudws_core.keys import fingerprint
 from fudws_core.methods.table import METHODS
-from fudws_core.models.build import is_user_model
 from fudws_core.policy import Policy
 from fudws_core.protocol import Instruction, Inventory, Reply, Result
 from fudws_core.sums.contributor import Objection
@@ -28,7 +28,7 @@ def check_allowed(task: Instruction, policy: Policy) -> None:
     model = task.blueprint.model
     if task.simulated_home or task.simulated_leavers:
         raise Refused("not-allowed", "Only this silo says where its images are.")
-    if is_user_model(model) and model not in policy.allowed_models:
+    if is_own_code(model) and model not in policy.allowed_models:
         raise Refused("not-allowed", f"Add '{model}' to allowed-models in silo.toml to run it.")
     for job in task.jobs:
         if job.method and job.method not in METHODS:

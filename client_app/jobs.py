@@ -25,7 +25,7 @@ from fudws_core.weights import Weights, pack, unpack
 def shared_model(blueprint_json: str, device: torch.device) -> nn.Module:
     """Every job overwrites all its weights, so nothing passes from one to the next."""
     blueprint = Blueprint.model_validate_json(blueprint_json)
-    return place(build_model(blueprint), device, blueprint.image_size)
+    return place(build_model(blueprint), device, blueprint)
 
 
 @dataclass(frozen=True)

@@ -154,6 +154,10 @@ def silo_images(home: SiloHome, data: Path | None, blueprint: Blueprint, seed: i
     return replace(images, held_out=images.held_out & np.isin(images.ids, recorded))
 
 
+def has_one_class(blueprint: Blueprint) -> bool:
+    return blueprint.task == "classification" or (blueprint.has_own_task and blueprint.classifies)
+
+
 def logits_for(subject: Subject, images: Subset) -> Tensor:
     if subject.blueprint.norm == "per-silo" and batch_norms(subject.network):
         # From both sides alike, so that the statistics favour neither.
@@ -174,7 +178,7 @@ def measure(
     positions = torch.from_numpy(subject.positions(classes))
     if subject.blueprint.task == "multilabel":
         logits, labels = logits[:, positions[positions >= 0]], labels[:, positions >= 0]
-    elif subject.blueprint.task == "classification":
+    elif has_one_class(subject.blueprint):
         labels = positions[labels]
     task = task_of(subject.blueprint)
     values = task.membership_scores(logits, labels).numpy()
@@ -201,8 +205,9 @@ def conclude(
     assumptions: list[str],
 ) -> Verification:
     known = np.all([each.positions(classes) >= 0 for each in (model, control) if each], axis=0)
-    has_one_class = model.blueprint.task == "classification"
-    is_testable = known[images.labels] if has_one_class else np.ones(len(trained), bool)
+    is_testable = (
+        known[images.labels] if has_one_class(model.blueprint) else np.ones(len(trained), bool)
+    )
     if untested := int((~is_testable).sum()):
         assumptions = [
             *assumptions,
@@ -290,7 +295,7 @@ def verify_on_folder(
     # With a false seed the control would show no signal, so a false seed cannot earn a pass.
     check_same_federation(control, model.blueprint, model.seed)
     classes = list(dict.fromkeys((control or model).blueprint.classes + model.blueprint.classes))
-    if control is None and (task := model.blueprint.task) != "segmentation":
+    if control is None and (task := model.blueprint.task) in ("classification", "multilabel"):
         known, own = set(map(class_key, classes)), classes_in(list_source(data, task=task))
         classes = classes + [name for name in own if class_key(name) not in known]
     blueprint = model.blueprint.model_copy(update={"classes": classes})

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from fudws.api.workspaces import write_receipt as write_receipt
     from fudws.api.workspaces import write_report as write_report
     from fudws_core.errors import FudwsError as FudwsError
+    from fudws_core.tasks.own import OwnTask as OwnTask
+    from fudws_core.tasks.own import Samples as Samples
     from server_app.workspace.label_performance import (
         MultilabelPerformance as MultilabelPerformance,
     )
@@ -49,6 +51,7 @@ _MODULES = {
     "fudws.api.withdrawing": ("withdraw_images",),
     "fudws.api.workspaces": ("export", "init", "status", "write_receipt", "write_report"),
     "fudws_core.errors": ("FudwsError",),
+    "fudws_core.tasks.own": ("OwnTask", "Samples"),
     "server_app.workspace.label_performance": ("MultilabelPerformance",),
     "server_app.workspace.mask_performance": ("SegmentationPerformance",),
     "server_app.workspace.performance": ("Performance",),

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from fudws_core.audit.verdict import Verdict
 from fudws_core.errors import FudwsError
 from fudws_core.images import RESIZE
-from fudws_core.models.build import build_model, is_user_model
+from fudws_core.importing import is_own_code
+from fudws_core.models.build import build_model, example_inputs
 from fudws_core.models.norm import batch_norms
 from fudws_core.protocol import Blueprint
 from fudws_core.records import Record
@@ -53,7 +54,7 @@ class AnySize(nn.Module):
 
 def metadata_of(card: Card) -> dict[str, str]:
     blueprint = card.blueprint
-    preprocessing = {
+    preprocessing: dict[str, object] = {
         "image_size": blueprint.image_size,
         "resize": RESIZE.format(interpolation=blueprint.interpolation),
         "grey": blueprint.grey,
@@ -61,6 +62,8 @@ def metadata_of(card: Card) -> dict[str, str]:
         "mean": blueprint.mean,
         "std": blueprint.std,
     }
+    if blueprint.has_own_task:
+        preprocessing = {"task": blueprint.task, "sample_shape": blueprint.sample_shape}
     return {
         CARD: card.model_dump_json(),
         "classes": json.dumps(blueprint.classes),
@@ -77,8 +80,10 @@ def as_program(card: Card, blob: bytes) -> bytes:
     network.load_state_dict(unpack(blob))
     example = torch.zeros(2, 3, size + 3, size + 5, dtype=torch.uint8)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
+    module: nn.Module = AnySize(network, card.blueprint).eval()
+    if card.blueprint.has_own_task:
+        module, example, free = network, example_inputs(card.blueprint), {0: free[0]}
     try:
-        module = AnySize(network, card.blueprint).eval()
         program = torch.export.export(module, (example,), dynamic_shapes=(free,))
     except Exception as error:  # it traces the user's own code, and can fail in many ways
         raise FudwsError(
@@ -124,7 +129,7 @@ def load_program(path: Path) -> tuple[nn.Module, Card]:
 def load_weights(path: Path, trust_code: bool) -> tuple[nn.Module, Card]:
     with safe_open(path, "pt") as file:
         card = read_card((file.metadata() or {})[CARD], path)
-    if is_user_model(card.blueprint.model) and not trust_code:
+    if is_own_code(card.blueprint.model) and not trust_code:
         raise FudwsError(
             f"{path} is built by the code '{card.blueprint.model}'. If you trust that, add "
             "--trust-code."

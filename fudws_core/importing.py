@@ -1,9 +1,13 @@
-"""Users' own models and methods, named as `module:object`."""
+"""Users' own models, tasks and methods, named as `module:object`."""
 
 import pkgutil
 from typing import Any
 
 from fudws_core.errors import FudwsError
+
+
+def is_own_code(name: str) -> bool:
+    return ":" in name
 
 
 def import_object(reference: str) -> Any:

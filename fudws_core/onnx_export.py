@@ -8,7 +8,7 @@ import torch
 
 from fudws_core.errors import FudwsError, missing_extra
 from fudws_core.exported import Card, metadata_of
-from fudws_core.models.build import build_model
+from fudws_core.models.build import build_model, example_inputs
 from fudws_core.weights import unpack
 
 INPUT, OUTPUT = "images", "logits"
@@ -23,9 +23,9 @@ def as_onnx(card: Card, blob: bytes) -> bytes:
     except ModuleNotFoundError as error:
         raise FudwsError(missing_extra(error) or str(error)) from None
 
-    network, size = build_model(card.blueprint), card.blueprint.image_size
+    network = build_model(card.blueprint)
     network.load_state_dict(unpack(blob))
-    images = np.random.default_rng(0).integers(0, 256, (5, 3, size, size), dtype=np.uint8)
+    images = example_inputs(card.blueprint, 5).numpy()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):

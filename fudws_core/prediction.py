@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fudws_core.errors import FudwsError
 from fudws_core.exported import load_export
@@ -15,17 +15,23 @@ from fudws_core.images import image_files
 from fudws_core.images.decode import decode_image, is_report
 from fudws_core.images.description import Description, grey_rule_of
 from fudws_core.images.listing import Decoded, Resize
+from fudws_core.images.own_samples import read_samples
+from fudws_core.images.problems import ImageProblems, ImageRefused
 from fudws_core.models.norm import batch_norms, estimate_statistics
 from fudws_core.predicted_masks import PredictedMask, places_for, write_masks
 from fudws_core.protocol import Blueprint
 from fudws_core.records import Record
+from fudws_core.tasks.own import load_own_task
 from fudws_core.training.batches import inference_batch_size
+
+SAMPLES_AT_ONCE = 64
 
 
 class Prediction(Record):
     file: str
     # With several labels an image, those more probable than not, joined by bars.
-    label: str
+    # None for a task with its own loss, whose `probabilities` are the network's plain outputs.
+    label: str | None
     probabilities: dict[str, float]
 
 
@@ -65,9 +71,18 @@ def predict(
     out: str | Path | None = None,
 ) -> list[Prediction] | list[PredictedMask]:
     grey = grey and Description.parse({"grey": grey}, "the options").grey
-    files = without_reports(image_files(paths))
     model, card = load_export(export, trust_code)
-    blueprint = card.blueprint
+    if (blueprint := card.blueprint).has_own_task:
+        if statistics_from or grey or out or not trust_code:
+            raise FudwsError(
+                f"The code '{blueprint.task}' reads this model's samples. If you trust that, add "
+                "--trust-code. Leave out the options for images."
+            )
+        sources = [paths] if isinstance(paths, str | Path) else paths
+        return [
+            one for source in sources for one in predict_samples(model, blueprint, Path(source))
+        ]
+    files = without_reports(image_files(paths))
     if statistics_from:
         sample = without_reports(image_files([statistics_from]))
         if not batch_norms(model) or len(sample) < 2:
@@ -85,12 +100,29 @@ def predict(
         return write_masks(files, places, outputs, blueprint.classes)
     if out:
         raise FudwsError("This model classifies, and has no masks for --out. Try --csv.")
-    has_sets = blueprint.task == "multilabel"
-    answers = []
-    for file, (logits, _) in zip(files, outputs, strict=True):
-        shares = logits.sigmoid() if has_sets else logits.softmax(0)
-        given = (logits > 0).nonzero()[:, 0].tolist() if has_sets else [int(logits.argmax())]
-        label = "|".join(blueprint.classes[at] for at in given)
-        probabilities = dict(zip(blueprint.classes, shares.tolist(), strict=True))
-        answers.append(Prediction(file=str(file), label=label, probabilities=probabilities))
-    return answers
+    pairs = zip(files, outputs, strict=True)
+    return [answer_for(str(file), logits, blueprint) for file, (logits, _) in pairs]
+
+
+def predict_samples(model: nn.Module, blueprint: Blueprint, source: Path) -> list[Prediction]:
+    try:
+        _, inputs = read_samples(load_own_task(blueprint.task, len(blueprint.classes)), source)
+    except ImageRefused as refused:
+        raise ImageProblems([refused.at(source)]) from None
+    batches = torch.from_numpy(inputs).split(SAMPLES_AT_ONCE) if len(inputs) else ()
+    rows = enumerate((row for batch in batches for row in model(batch)), 1)
+    return [answer_for(f"{source}, sample {number}", row, blueprint) for number, row in rows]
+
+
+def answer_for(name: str, logits: Tensor, blueprint: Blueprint) -> Prediction:
+    if not blueprint.classifies:
+        values, given = logits, []
+    elif blueprint.task == "multilabel":
+        values, given = logits.sigmoid(), (logits > 0).nonzero()[:, 0].tolist()
+    else:
+        values, given = logits.softmax(0), [int(logits.argmax())]
+    return Prediction(
+        file=name,
+        label="|".join(blueprint.classes[at] for at in given) if blueprint.classifies else None,
+        probabilities=dict(zip(blueprint.classes, values.tolist(), strict=True)),
+    )

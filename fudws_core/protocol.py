@@ -1,19 +1,19 @@
 """Everything that passes between the coordinator and a silo, besides the weights themselves."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fudws_core.evaluation import AnyEvaluation
+from fudws_core.importing import is_own_code
 from fudws_core.records import Count, Fraction, Record
-from fudws_core.settings import GreyRule, Settings, TaskName, Weighting
+from fudws_core.settings import MEASURES, GreyRule, Settings, TaskName, Weighting
 from fudws_core.sums.messages import RoundKeys, SumReply, SumStep
 
 # Silos name files after keys.
 Key = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,80}$")]
 ModelHash = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-MEASURES = {"classification": "Accuracy", "multilabel": "AUROC", "segmentation": "Dice"}
 
 
 class Blueprint(Record):
@@ -32,11 +32,25 @@ class Blueprint(Record):
     # The federation began from a model that was trained elsewhere, on an unknown split.
     adopted: bool = False
     task: TaskName = "classification"
+    # The user's own task: the shape of one sample, and whether it keeps the usual loss and score.
+    sample_shape: list[int] = []
+    classifies: bool = True
+
+    @model_validator(mode="after")
+    def own_task_must_be_the_model(self) -> Self:
+        """A silo approves code by the model's name."""
+        if (self.has_own_task or not self.classifies) and self.model != self.task:
+            raise ValueError("the user's own task must be the model too")
+        return self
 
     @property
     def measure(self) -> str:
         """What `Scores.accuracy` holds, as a heading."""
-        return MEASURES[self.task]
+        return MEASURES.get(self.task, "Accuracy" if self.classifies else "Score")
+
+    @property
+    def has_own_task(self) -> bool:
+        return is_own_code(self.task)
 
 
 class Notice(Record):

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from fudws_core.errors import FudwsError, suggest
+from fudws_core.importing import is_own_code
 
 
 def kebab(name: str) -> str:
@@ -52,6 +53,8 @@ class Options(BaseModel):
                     lines.append(cls.unknown(key))
                 elif problem["type"] == "missing":
                     lines.append(f"'{key}' is missing. Add it.")
+                elif not key:
+                    lines.append(f"{problem['msg']}.")
                 else:
                     lines.append(f"{key} = {problem['input']!r}: {problem['msg']}.")
             raise FudwsError("\n  ".join(lines)) from None
@@ -104,7 +107,17 @@ def must_be_a_grey_rule(rule: str) -> str:
 
 
 GreyRule = Annotated[str, AfterValidator(must_be_a_grey_rule)]
-TaskName = Literal["classification", "multilabel", "segmentation"]
+# Task -> what its figures of accuracy are. The user's own task gives a score.
+MEASURES = {"classification": "Accuracy", "multilabel": "AUROC", "segmentation": "Dice"}
+
+
+def must_be_a_task(name: str) -> str:
+    if name not in MEASURES and not is_own_code(name):
+        raise ValueError(f"give {', '.join(MEASURES)} or module:factory")
+    return name
+
+
+TaskName = Annotated[str, AfterValidator(must_be_a_task)]
 # What a silo counts for in an average.
 Weighting = Literal["images", "root of images", "alike"]
 
@@ -160,7 +173,7 @@ class Settings(Options):
     task: TaskName = setting(
         "classification",
         "Fixed at init. classification gives an image one class, multilabel any number, and "
-        "segmentation gives each pixel one.",
+        "segmentation gives each pixel one. module:factory is a task of your own.",
     )
     model: str = setting(
         "small-cnn",
@@ -310,10 +323,16 @@ class Settings(Options):
 
     @model_validator(mode="before")
     @classmethod
-    def segment_with_a_unet(cls, given: dict[str, Any]) -> dict[str, Any]:
-        has_no_model = given.get("model", "small-cnn") == "small-cnn"
-        is_segmentation = given.get("task") == "segmentation"
-        return {**given, "model": "unet"} if is_segmentation and has_no_model else given
+    def give_the_task_its_model(cls, given: dict[str, Any]) -> dict[str, Any]:
+        task, model = str(given.get("task")), given.get("model", "small-cnn")
+        # A silo approves code by the model's name, so that must be the task's.
+        if is_own_code(task):
+            if model not in ("small-cnn", task):
+                raise ValueError("your own task brings its network, so leave out the model")
+            return {**given, "model": task}
+        return (
+            {**given, "model": "unet"} if (task, model) == ("segmentation", "small-cnn") else given
+        )
 
     @field_validator("trained_by", mode="before")
     @classmethod

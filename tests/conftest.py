@@ -33,7 +33,7 @@ def trained_for(tmp_path_factory):
     """Given a task, a workspace beside its `data`. Both are shared: do not change them."""
     from task_cases import train_on, write_sites
 
-    return cache(lambda task: train_on(write_sites(tmp_path_factory.mktemp(task), task), task))
+    return cache(lambda task: train_on(write_sites(tmp_path_factory.mktemp("task"), task), task))
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from functools import partial
 
 from federations import DOMAINS, operate
 from labelled import FINDINGS, write_labelled_site
+from own_tasks import write_table
 from segmented import write_site
 
 from fudws_core.settings import Settings
@@ -16,7 +17,7 @@ from server_app.workspace.create import create_from_data
 class TaskCase:
     classes: list[str]
     measure: str
-    # Given a folder and a seed. It writes images/scan0.png and so on.
+    # Given a folder and a seed. It writes images/scan0.png and so on, or table.csv.
     write: Callable
 
 
@@ -32,6 +33,8 @@ CASES = {
     "segmentation": TaskCase(
         ["background", "cup", "<disc>"], "Dice", partial(write_site, count=24, classes=3)
     ),
+    "own_tasks:Sign": TaskCase(["<low>", "high"], "Accuracy", write_table),
+    "own_tasks:Total": TaskCase(["total"], "Score", write_table),
 }
 
 

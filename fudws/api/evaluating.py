@@ -28,6 +28,8 @@ def evaluate(
     out = output_folder(opened, out, evaluations.PAGE_FOLDER)
     if not opened.history.current.rounds:
         raise FudwsError("The model is untrained, so there is nothing to evaluate. Train it first.")
+    if not opened.blueprint.classifies:
+        raise FudwsError("Your task has its own score, which `fudws status` shows for each site.")
     with opened.commanding():
         runs.run(LedgerNews(opened, on_event), "evaluate")
         opened.refresh()

@@ -10,11 +10,12 @@ from client_app.trained import count_gone
 from fudws.api.errors import our_errors
 from fudws_core.errors import FudwsError
 from fudws_core.images import Survey, describe, survey
-from fudws_core.images.mask_files import check_mask_classes
-from fudws_core.images.silo import resize_of
+from fudws_core.images.given_classes import check_given_classes
+from fudws_core.images.silo import reading_at
 from fudws_core.images.split import read_record
 from fudws_core.images.survey import Context
 from fudws_core.images.withdrawals import Withdrawals
+from fudws_core.importing import is_own_code
 from fudws_core.policy import SiloHome
 from fudws_core.settings import Settings
 
@@ -47,8 +48,11 @@ def check(
     if task:
         chosen = Settings.parse({"task": task}, "the options").task
         context = replace(context, resize=context.resize._replace(task=chosen))
-    if context.resize.with_masks:
-        check_mask_classes(classes or ())
+    check_given_classes(context.resize.task, classes or ())
+    if is_own_code(context.resize.task) and (preview or describe_in):
+        raise FudwsError(
+            "Your task reads its samples itself, so they have no preview or description."
+        )
     found = survey(images, classes or None, context, Path(preview) if preview else None)
     if describe_in:
         describe(images, Path(describe_in), classes or (), found.problems, context.resize.task)
@@ -67,7 +71,7 @@ def _check_preview(preview: Path, images: Path) -> None:
 
 def _context_of(state: SiloState) -> Context:
     home, memory = state.home, state.memory
-    resize = resize_of(memory.blueprint) if memory.blueprint else Context().resize
+    resize = reading_at(home, memory.blueprint) if memory.blueprint else Context().resize
     record, withdrawals = read_record(home.cache / "split.npz"), Withdrawals.read(home.withdrawals)
     return Context(resize, memory.seed, record, withdrawals)
 

@@ -10,7 +10,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 TaskOption = Annotated[
     str | None,
-    typer.Option("--task", help="classification (the default), multilabel or segmentation."),
+    typer.Option(
+        "--task", help="classification (the default), multilabel, segmentation or module:Task."
+    ),
 ]
 AllowMissing = Annotated[
     bool, typer.Option("--allow-missing", help="Go on although a remaining silo is offline.")

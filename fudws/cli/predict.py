@@ -59,6 +59,9 @@ def predict(
     else:
         for result in answers:
             known = result.probabilities
+            if result.label is None:
+                say(f"{result.file}: {', '.join(f'{name} {x:.4g}' for name, x in known.items())}")
+                continue
             names = [result.label] if result.label in known else result.label.split("|")
             labels = ", ".join(f"{name} ({known[name]:.1%})" for name in names if name)
             say(f"{result.file}: {labels or 'no finding'}")

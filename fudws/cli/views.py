@@ -6,7 +6,7 @@ from statistics import mean
 from fudws.cli.terminal import say, show_table
 from fudws_core.audit.verdict import MEANINGS, interval
 from fudws_core.errors import count_of
-from fudws_core.protocol import MEASURES, Scores
+from fudws_core.protocol import Scores
 from server_app.workspace import Workspace, events
 from server_app.workspace.status import Status, read_status
 from server_app.workspace.summary import by_domain
@@ -17,7 +17,7 @@ def percentages(scores: Scores | None) -> list[str]:
 
 
 def show_accuracy(status: Status) -> None:
-    domains, measure = status.accuracy, MEASURES[status.task]
+    domains, measure = status.accuracy, status.measure
     rows = [[name, str(scores.images), *percentages(scores)] for name, scores in domains.items()]
     show_table("Held-out images", ["Domain", "Images", measure, "Balanced"], rows)
     worst = min(domains, key=lambda name: domains[name].accuracy)
@@ -77,7 +77,8 @@ def show_gains(folder: Path) -> None:
             "A solo model has had fewer rounds, so longer training alone could do better.",
             "dim",
         )
-    say(f"By site and class: fudws evaluate {folder}")
+    if history.created.blueprint.classifies:
+        say(f"By site and class: fudws evaluate {folder}")
 
 
 def show_leftovers(status: Status) -> None:

@@ -21,6 +21,10 @@ def explain(
         yield f"Read as {listing.described_in} says."
     if not contents:
         return
+    if listing.rows:
+        known = any(entry.patient for entry in listing.entries)
+        yield f"The task reads the samples, {'with' if known else 'without'} their patients."
+        return
     if listing.masks:
         image, mask = next(iter(listing.masks.items()))
         yield f"Masks are the files {some(listing.description.masks)}, as {mask} for {image}."

@@ -21,8 +21,9 @@ from fudws_core.images.problems import ImageProblems, ImageRefused, Kind, Proble
 from fudws_core.images.reading import list_files
 from fudws_core.images.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from fudws_core.images.site_files import SiteFiles
-from fudws_core.images.walk import is_hidden, is_note, walk
+from fudws_core.images.walk import is_hidden, is_note, is_readme, walk
 from fudws_core.images.words import IMAGE_WORDS, letters_of, side_of, words_of
+from fudws_core.importing import is_own_code
 from fudws_core.settings import TaskName
 
 # With one of these, a folder may be a site although it has no images or no sub-folders.
@@ -41,7 +42,11 @@ def list_source(
     """
     try:
         file = source if source.suffix.lower() == ".toml" else source / DESCRIPTION_FILE
-        if file.is_file():
+        if is_own_code(task):
+            from fudws_core.images.own_samples import list_samples
+
+            listing = list_samples(source, classes, task)
+        elif file.is_file():
             listing = _as_described(file, classes, keep, task)
         elif task == "segmentation":
             listing = _with_masks(source, classes, Description())
@@ -71,16 +76,21 @@ def classes_in(listing: Listing) -> list[str]:
     return names
 
 
-def find_domains(data: str | Path, with_masks: bool = False) -> dict[str, Path]:
+def find_domains(data: str | Path, task: TaskName = "classification") -> dict[str, Path]:
     """Each sub-folder or .npz file of `data`, by name."""
     data = Path(data)
     advice = "Give a folder with one sub-folder or .npz file per domain: <domain>/<class>/<file>."
-    if with_masks:
+    if is_own_code(task):
+        advice = "Give a folder with one file or sub-folder per domain."
+    elif task == "segmentation":
         advice = "Give a folder with one sub-folder per domain, each with images/ and masks/."
-    is_part_of_a_domain = _is_for_images_or_masks if with_masks else _is_flat
+    is_part_of_a_domain = _is_for_images_or_masks if task == "segmentation" else _is_flat
     try:
-        paths = [path for path in _visible(data) if _is_domain(path)]
-        one_domain = all(_is_side(path) or is_part_of_a_domain(path) for path in paths)
+        if is_own_code(task):
+            paths, one_domain = [path for path in _visible(data) if not is_readme(path.name)], False
+        else:
+            paths = [path for path in _visible(data) if _is_domain(path)]
+            one_domain = all(_is_side(path) or is_part_of_a_domain(path) for path in paths)
     except OSError as error:
         raise FudwsError(f"Cannot read {error.filename}: {error.strerror}. {advice}") from error
     if not paths:

@@ -89,6 +89,14 @@ class Decoded(NamedTuple):
 Decoder = Callable[[Sequence[int], Resize], Iterator[Decoded | Problem]]
 
 
+class SampleRows(NamedTuple):
+    """What the user's own task has read. It stays in memory, and needs no cache."""
+
+    positions: dict[str, int]  # by an entry's name
+    inputs: np.ndarray
+    targets: np.ndarray | None  # unless they are classes
+
+
 @dataclass
 class Listing:
     entries: list[ListedImage] = field(default_factory=list)
@@ -104,6 +112,7 @@ class Listing:
     reasons: dict[str, str] = field(default_factory=dict)  # for inferred leave-out patterns
     left_out: Counter[str] = field(default_factory=Counter)  # why -> how many images
     masks: dict[str, str] | None = None  # segmentation: each image's mask
+    rows: SampleRows | None = None
     has_label_sets: bool = False  # a label is then any number of classes, joined by bars
 
     def classes_of(self, entry: ListedImage) -> list[str]:

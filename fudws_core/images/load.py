@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from filelock import FileLock
 from fudws_core.images.cache import LISTING, pixel_rule, refresh_cache
 from fudws_core.images.description import Description
 from fudws_core.images.layout import list_source
-from fudws_core.images.listing import Resize
+from fudws_core.images.listing import Contents, Listing, Resize
 from fudws_core.images.problems import ImageProblems, Kind, Problem
 from fudws_core.images.shares import Share
 from fudws_core.images.split import settle_split
@@ -23,7 +23,8 @@ from fudws_core.images.withdrawals import NO_WITHDRAWALS, Withdrawals
 class Images:
     """Rows are in an order that depends on content only, so renaming files changes nothing."""
 
-    pixels: np.ndarray  # uint8, N x size x size x 3, a read-only memory map
+    # uint8, N x size x size x 3, a read-only memory map. The user's own task has float32 samples.
+    pixels: np.ndarray
     labels: np.ndarray  # int64, an index into the federation's classes
     ids: np.ndarray  # uint64, a hash of the decoded image
     groups: np.ndarray  # uint64, equal for one patient's images and for exact duplicates
@@ -32,12 +33,12 @@ class Images:
     pixel_rule: str  # changes whenever the same files would give other pixels
     # Segmentation: uint8, N x size x size. A label is then a hash of the mask.
     masks: np.ndarray | None = None
-    # Several labels an image: N x classes, 0 or 1. A label is then a hash of that row.
-    label_sets: np.ndarray | None = None
+    # If they are not classes: a row of 0 and 1 for several labels, or the user's own task's.
+    targets: np.ndarray | None = None
 
     @property
-    def labels_or_sets(self) -> np.ndarray:
-        return self.labels if self.label_sets is None else self.label_sets
+    def labels_or_targets(self) -> np.ndarray:
+        return self.labels if self.targets is None else self.targets
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,11 @@ class Scan:
         with _locked(self.cache):
             held_out, groups = settle_split(table, seed, self.cache / "split.npz")
         given = table.marked_test is not None
-        masks = self.pixels[..., 3] if self.pixels.shape[-1] > 3 else None
+        pixels, masks = self.pixels, None
+        if table.has_masks:
+            pixels, masks = pixels[..., :3], pixels[..., 3]
         return Images(
-            self.pixels[..., :3],
+            pixels,
             table.labels,
             table.ids,
             groups,
@@ -72,7 +75,7 @@ class Scan:
             given,
             self.pixel_rule,
             masks,
-            table.label_sets,
+            table.targets,
         )
 
 
@@ -107,10 +110,17 @@ def scan_images(
         own = listing.with_own_grey(resize)
         listing = share.of(listing, own.grey) if share else listing
         # Even with problems: removed images must leave, and decoded ones need not wait twice.
-        contents, withdrawn, pixels = refresh_cache(cache / "pixels", listing, own, withdrawals)
+        if listing.rows:
+            contents, withdrawn = _without_cache(listing, own, withdrawals)
+        else:
+            contents, withdrawn, pixels = refresh_cache(cache / "pixels", listing, own, withdrawals)
         if withdrawn:  # their labels must not stay either
             kept.unlink(missing_ok=True)
         table = tabulate(listing, contents, classes)
+        if rows := listing.rows:
+            order = [rows.positions[name] for name in table.files]
+            pixels = rows.inputs[order]
+            table = replace(table, targets=None if rows.targets is None else rows.targets[order])
         problems = find_problems(listing, table, classes)
         if not table.files and not problems:
             problems = [Kind.NO_IMAGES.at(source, "all that are here have been withdrawn")]
@@ -124,6 +134,14 @@ def scan_images(
             return scan()
         except FileNotFoundError:  # the pixels were deleted meanwhile
             return scan()
+
+
+def _without_cache(
+    listing: Listing, resize: Resize, withdrawals: Withdrawals
+) -> tuple[Contents, Contents]:
+    found = {at: own.content for at, own in listing.readable(range(len(listing.entries)), resize)}
+    withdrawn = withdrawals.among(listing.entries, found)
+    return {at: content for at, content in found.items() if at not in withdrawn}, withdrawn
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from fudws_core.errors import FudwsError
 from fudws_core.images.classes import class_key
 from fudws_core.images.decode import FORMATS, or_problem
 from fudws_core.images.listing import Decoded, Resize, fingerprint
@@ -29,14 +28,6 @@ COLOUR = 1 << 24
 # Black, and then hues that lie far apart.
 HUES = (hsv_to_rgb((1 / 3 + 0.382 * step) % 1, 1, 255) for step in range(MOST_CLASSES - 1))
 PALETTE = np.array([(0, 0, 0), *HUES], np.uint8)
-
-
-def check_mask_classes(classes: Sequence[str]) -> None:
-    if not 2 <= len(classes) <= MOST_CLASSES:
-        raise FudwsError(
-            f"Segmentation needs 2 to {MOST_CLASSES} classes, in the order of their values in the "
-            "masks. Give them as --classes background,NAME,..."
-        )
 
 
 def add_mask(

@@ -63,6 +63,7 @@ class Kind(Enum):
         "Save each class as its position in the class list, from 0. Or name each value's class "
         'in the description, as in mask-values = { "255" = "lesion", "#ff0000" = "vessel" }.',
     )
+    OWN_SAMPLES = "samples that the task cannot use", "Correct the data, or the task's `read`."
     REPORT = "this DICOM file holds no image", "Give an image instead."
     UNKNOWN_CLASS = (
         "unknown class",

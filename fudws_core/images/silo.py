@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fudws_core.errors import FudwsError
 from fudws_core.images.listing import Resize
 from fudws_core.images.load import Scan, scan_images
 from fudws_core.images.problems import Kind, Problem
@@ -25,8 +26,16 @@ def resize_of(blueprint: Blueprint) -> Resize:
     return Resize(blueprint.image_size, blueprint.interpolation, blueprint.grey, blueprint.task)
 
 
+def reading_at(home: SiloHome, blueprint: Blueprint) -> Resize:
+    """A silo remembers the coordinator's blueprint even if it has refused the code in it."""
+    policy = home.policy
+    if blueprint.has_own_task and policy.address and blueprint.task not in policy.allowed_models:
+        raise FudwsError(f"Add '{blueprint.task}' to allowed-models in silo.toml to run it.")
+    return resize_of(blueprint)
+
+
 def scan_silo(home: SiloHome, blueprint: Blueprint) -> Scan:
-    resize = resize_of(blueprint)
+    resize = reading_at(home, blueprint)
     share, withdrawals = share_of(home), Withdrawals.read(home.withdrawals)
     return scan_images(home.images, home.cache, blueprint.classes, resize, share, withdrawals)
 
@@ -48,5 +57,5 @@ def images_in_common(scan: Scan, other_silos: Mapping[str, str]) -> list[Problem
         Kind.SHARED.at(scan.table.files[row], f"silo '{silo}'")
         for silo, split in other_silos.items()
         for row in np.flatnonzero(np.isin(scan.table.ids, recorded_ids(split)))
-        if np.ptp(scan.pixels[row], axis=(0, 1)).any()
+        if scan.pixels.dtype != np.uint8 or np.ptp(scan.pixels[row], axis=(0, 1)).any()
     ]

@@ -32,12 +32,13 @@ class ImageTable:
     # For each class, the images that are of it, or whose mask has it.
     class_counts: list[int]
     has_masks: bool
-    label_sets: np.ndarray | None
+    has_positions: bool
+    targets: np.ndarray | None
 
     @property
     def classes_held(self) -> list[int]:
-        """Masks give classes by position, so a site with masks needs the whole list to stay."""
-        return [at for at, count in enumerate(self.class_counts) if count or self.has_masks]
+        """A site that gives classes by their position needs the whole list to stay."""
+        return [at for at, count in enumerate(self.class_counts) if count or self.has_positions]
 
 
 def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> ImageTable:
@@ -73,7 +74,8 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Im
         like_masks=[listing.entries[at].file for at, own in contents.items() if own.is_like_mask],
         class_counts=[counts[at] for at in range(len(classes))],
         has_masks=has_masks,
-        label_sets=label_sets,
+        has_positions=has_masks or listing.rows is not None,
+        targets=label_sets,
     )
 
 
@@ -130,7 +132,7 @@ def _two_classes(table: ImageTable, classes: Sequence[str]) -> list[Problem]:
     differs = (ids[1:] == ids[:-1]) & (labels[1:] != labels[:-1]) & (labels[:-1] != UNKNOWN)
 
     def named(row: int) -> str:
-        own = labels[[row]] if table.label_sets is None else np.flatnonzero(table.label_sets[row])
+        own = labels[[row]] if table.targets is None else np.flatnonzero(table.targets[row])
         return some(classes[at] for at in own.tolist()) or "without a finding"
 
     return [

@@ -30,6 +30,10 @@ def is_note(name: str) -> bool:
     return name.endswith(NOTE_SUFFIXES) or name.rpartition("/")[2] in NOTE_NAMES
 
 
+def is_readme(name: str) -> bool:
+    return name.lower().endswith(".md") or name.lower().partition(".")[0] in NOTE_NAMES
+
+
 def walk(
     folder: str | Path, problems: list[Problem], prefix: str = "", parents: tuple[str, ...] = ()
 ) -> Iterator[tuple[str, os.stat_result]]:

@@ -36,7 +36,7 @@ def recover(
 
 def calibration_batch(images: Subset, most: int = 256) -> tuple[torch.Tensor, torch.Tensor]:
     """One batch, smaller for large images so that its activations fit in memory."""
-    count = min(most, max(32, 2**23 // images.source.pixels.shape[1] ** 2))
+    count = min(most, max(32, 2**23 // images.image_size**2))
     return next(images.sample(count).batches(count))
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from fudws_core.errors import FudwsError
-from fudws_core.models.build import is_user_model
+from fudws_core.importing import is_own_code
 from fudws_core.models.checkpoints import fitted_to, read_weights
 from fudws_core.models.origin import create_origin, loads_own_weights, refuse_an_export
 from fudws_core.protocol import Blueprint
@@ -49,7 +49,7 @@ def origin_for(settings: Settings, classes: list[str]) -> tuple[Blueprint, Weigh
             f"'{settings.model}' loads weights itself. If they are public ones, add --pretrained. "
             "Otherwise make it return an untrained network, as no erasure reaches what it loads."
         )
-    if is_user_model(settings.model) and settings.pretrained:
+    if is_own_code(settings.model) and settings.pretrained:
         if not (from_factory or settings.origin):
             raise FudwsError(
                 f"Name the public weights that '{settings.model}' started from with --origin "

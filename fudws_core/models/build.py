@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from fudws_core.errors import FudwsError
-from fudws_core.importing import import_object
+from fudws_core.importing import import_object, is_own_code
 from fudws_core.models.cnn import digit_cnn, small_cnn
 from fudws_core.models.dinov2 import DINOV2
 from fudws_core.models.norm import use_group_norm
 from fudws_core.models.unet import unet
 from fudws_core.protocol import Blueprint
+from fudws_core.tasks.own import OwnTask
 
 # Name -> factory and its own image size.
 BUILT_IN: dict[str, tuple[Callable[[int], nn.Module], int]] = {
@@ -30,12 +31,8 @@ TIMM_ALIASES = {
 }
 
 
-def is_user_model(name: str) -> bool:
-    return ":" in name
-
-
 def is_timm_model(name: str) -> bool:
-    return name not in BUILT_IN and not is_user_model(name)
+    return name not in BUILT_IN and not is_own_code(name)
 
 
 def import_library_of(name: str) -> None:
@@ -65,8 +62,9 @@ def bare_network(name: str, num_classes: int, image_size: int, **timm_options: A
     """The network as its authors define it."""
     if name in BUILT_IN:
         return BUILT_IN[name][0](num_classes)
-    if is_user_model(name):
-        return import_object(name)(num_classes)
+    if is_own_code(name):
+        made = import_object(name)(num_classes)
+        return made.network() if isinstance(made, OwnTask) else made
     import timm
 
     full_name = timm_name(name)
@@ -84,6 +82,8 @@ def prepare(network: nn.Module, blueprint: Blueprint) -> nn.Module:
     """Apply the federation's normalisation, of layers and of pixels."""
     if blueprint.norm == "group":
         use_group_norm(network)
+    if blueprint.has_own_task:
+        return network.eval()
     scale = 1 / (255 * torch.tensor(blueprint.std).view(3, 1, 1))
     shift = -255 * torch.tensor(blueprint.mean).view(3, 1, 1) * scale
 
@@ -94,6 +94,14 @@ def prepare(network: nn.Module, blueprint: Blueprint) -> nn.Module:
 
     network.register_forward_pre_hook(scale_pixels)
     return network.eval()
+
+
+def example_inputs(blueprint: Blueprint, count: int = 2) -> Tensor:
+    """Noise, and always the same."""
+    noise, size = torch.Generator().manual_seed(0), blueprint.image_size
+    if blueprint.has_own_task:
+        return torch.randn(count, *blueprint.sample_shape, generator=noise)
+    return torch.randint(256, (count, 3, size, size), generator=noise, dtype=torch.uint8)
 
 
 def build_model(blueprint: Blueprint) -> nn.Module:

@@ -25,10 +25,8 @@ def features_of(model: nn.Module, head: str, batches: Iterable[Tensor]) -> Tenso
 
 
 @torch.no_grad()
-def linear_head(model: nn.Module, image_size: int) -> str:
+def linear_head(model: nn.Module, images: Tensor) -> str:
     """The name of the layer whose output is the model's own, or "" if there is no such layer."""
-    noise = torch.Generator().manual_seed(0)
-    images = torch.randint(256, (2, 3, image_size, image_size), generator=noise, dtype=torch.uint8)
     head = find_layers(model, images).head
     layer, calls = model.get_submodule(head), list[tuple[Tensor, Tensor]]()
     with layer.register_forward_hook(

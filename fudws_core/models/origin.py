@@ -8,12 +8,13 @@ from torch import nn
 
 from fudws_core.errors import FudwsError
 from fudws_core.exported import CARD
+from fudws_core.importing import is_own_code
 from fudws_core.models.build import (
     BUILT_IN,
     bare_network,
     build_model,
+    example_inputs,
     is_timm_model,
-    is_user_model,
     prepare,
     timm_name,
 )
@@ -25,6 +26,7 @@ from fudws_core.models.unet import SIZE_STEP
 from fudws_core.protocol import Blueprint
 from fudws_core.settings import Settings
 from fudws_core.surgery.layers import Layer, find_layers, observe
+from fudws_core.tasks.own import load_own_task
 from fudws_core.weights import Weights, weights_of
 
 SMALLEST_IMAGE = 8
@@ -53,6 +55,8 @@ def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, We
     except FudwsError:
         raise
     except Exception as error:  # the user's own code, timm or the hub: anything can go wrong
+        if is_own_code(settings.task):
+            raise FudwsError(f"Cannot start the task '{settings.task}': {error}") from error
         raise FudwsError(
             f"Cannot start '{settings.model}' on {size} x {size} images: {error}\n"
             "Check --model and --image-size. Without a network, give --weights, not --pretrained."
@@ -64,7 +68,8 @@ def create_origin(settings: Settings, classes: list[str]) -> tuple[Blueprint, We
 def head_of(blueprint: Blueprint, origin: Weights) -> str:
     network = build_model(blueprint)
     network.load_state_dict(origin)
-    return linear_head(network, blueprint.image_size)
+    # The silos could agree on it only under the usual loss.
+    return linear_head(network, example_inputs(blueprint)) if blueprint.classifies else ""
 
 
 def check_backbone(settings: Settings, blueprint: Blueprint, head: str) -> None:
@@ -95,7 +100,7 @@ def own_image_size(name: str) -> int:
 
 def loads_own_weights(model: str, num_classes: int) -> bool:
     """Whether a user's factory gives some of the same varied weights whatever the seed."""
-    if not is_user_model(model):
+    if not is_own_code(model):
         return False
 
     def build(seed: int) -> dict[str, torch.Tensor]:
@@ -170,12 +175,22 @@ def starting_network(settings: Settings, num_classes: int, size: int) -> nn.Modu
     if settings.weights:
         own = network.state_dict()
         loaded = unwrapped(read_weights(settings.weights), own)
-        head = find_layers(network.eval(), torch.zeros(2, 3, size, size)).head
+        shape = about_own_task(settings, num_classes).get("sample_shape", (3, size, size))
+        head = find_layers(network.eval(), torch.zeros(2, *shape)).head
         for key in (f"{head}.weight", f"{head}.bias"):
             if key in own and (key not in loaded or loaded[key].shape != own[key].shape):
                 loaded[key] = own[key]
         network.load_state_dict(loaded)
     return network
+
+
+def about_own_task(settings: Settings, outputs: int) -> dict[str, Any]:
+    if not is_own_code(settings.task):
+        return {}
+    task = load_own_task(settings.task, outputs)
+    if task.classifies and outputs < 2:
+        raise FudwsError("With one output, the task needs its own `losses` and `score`.")
+    return {"sample_shape": task.sample_shape, "classifies": task.classifies}
 
 
 def describe(network: nn.Module, settings: Settings, classes: list[str], size: int) -> Blueprint:
@@ -186,12 +201,13 @@ def describe(network: nn.Module, settings: Settings, classes: list[str], size: i
     )
     pretrained = settings.pretrained or bool(settings.weights) or has_statistics
     automatic = "frozen" if pretrained else "group"
-    loaded = pretrained or (is_user_model(settings.model) and settings.trained_by)
+    loaded = pretrained or (is_own_code(settings.model) and settings.trained_by)
     published: dict[str, Any] = getattr(network, "pretrained_cfg", {}) if loaded else {}
     chosen = settings.model_dump(include={"mean", "std", "interpolation"}, exclude_defaults=True)
     return Blueprint.model_validate(
         {
             "task": settings.task,
+            **about_own_task(settings, len(classes)),
             "model": settings.model,
             "classes": classes,
             "image_size": size,
@@ -207,7 +223,7 @@ def describe(network: nn.Module, settings: Settings, classes: list[str], size: i
 @torch.no_grad()
 def check_output(model: nn.Module, blueprint: Blueprint) -> None:
     size, count = blueprint.image_size, len(blueprint.classes)
-    images = torch.zeros(2, 3, size, size, dtype=torch.uint8)
+    images = example_inputs(blueprint)
     shape = (count, size, size) if blueprint.task == "segmentation" else (count,)
     if getattr(model(images), "shape", None) != (2, *shape):
         raise FudwsError(

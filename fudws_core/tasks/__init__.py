@@ -4,9 +4,12 @@ from fudws_core.protocol import Blueprint
 from fudws_core.tasks.base import Task
 from fudws_core.tasks.classification import Classification
 from fudws_core.tasks.multilabel import Multilabel
+from fudws_core.tasks.own import ScoredByItself, load_own_task
 
 
 def task_of(blueprint: Blueprint) -> Task:
+    if not blueprint.classifies:
+        return ScoredByItself(load_own_task(blueprint.task, len(blueprint.classes)))
     if blueprint.task == "segmentation":
         from fudws_core.tasks.segmentation import Segmentation  # MONAI is slow to import
 

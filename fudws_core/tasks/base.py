@@ -36,7 +36,7 @@ class Task(Protocol):
     def scores(self, rows: Tensor, labels: Tensor) -> Scores:
         """How good the outputs are."""
 
-    def evaluation(self, rows: Tensor, labels: Tensor, groups: np.ndarray) -> AnyEvaluation:
+    def evaluation(self, rows: Tensor, labels: Tensor, groups: np.ndarray) -> AnyEvaluation | None:
         """The same in full, with each figure's variance over the patients in `groups`."""
 
     def membership_scores(self, rows: Tensor, labels: Tensor) -> Tensor:

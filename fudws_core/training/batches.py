@@ -31,7 +31,7 @@ class Subset:
     @property
     def labels(self) -> Tensor:
         """Of all these images. Their masks would be too large, and come only in batches."""
-        return torch.from_numpy(self.source.labels_or_sets[self.rows])
+        return torch.from_numpy(self.source.labels_or_targets[self.rows])
 
     @property
     def ids(self) -> np.ndarray:
@@ -58,13 +58,23 @@ class Subset:
         for rows in np.array_split(self.rows, count):
             self.guard()
             images = torch.from_numpy(np.asarray(self.source.pixels[rows])).to(self.device)
-            targets = self.source.labels_or_sets if self.source.masks is None else self.source.masks
-            targets = np.asarray(targets[rows], np.int64)
-            yield images.permute(0, 3, 1, 2), torch.from_numpy(targets).to(self.device)
+            masks = self.source.masks
+            targets = (
+                self.source.labels_or_targets[rows]
+                if masks is None
+                else masks[rows].astype(np.int64)
+            )
+            images = images.permute(0, 3, 1, 2) if images.dtype == torch.uint8 else images
+            yield images, torch.from_numpy(np.asarray(targets)).to(self.device)
+
+    @property
+    def image_size(self) -> int:
+        """For other samples, that of an image with as many values."""
+        return math.ceil(math.sqrt(math.prod(self.source.pixels.shape[1:]) / 3))
 
     def for_inference(self) -> Iterator[tuple[Tensor, Tensor]]:
         """In batches that suit a pass without gradients."""
-        return self.batches(inference_batch_size(self.source.pixels.shape[1]))
+        return self.batches(inference_batch_size(self.image_size))
 
     def inputs(self) -> Iterator[Tensor]:
         return (images for images, _ in self.for_inference())
@@ -91,7 +101,9 @@ def augment(images: Tensor, kind: str) -> Tensor:
 
 
 def augment_batch(images: Tensor, targets: Tensor, kind: str) -> tuple[Tensor, Tensor]:
-    """A mask moves with its image."""
+    """A mask moves with its image. The samples of the user's own task stay as they are."""
+    if images.dtype != torch.uint8:
+        return images, targets
     if targets.shape[1:] != images.shape[2:]:
         return augment(images, kind), targets
     moved = augment(torch.cat([images, targets[:, None].to(images.dtype)], 1), kind)

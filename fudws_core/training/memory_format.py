@@ -3,14 +3,17 @@
 import torch
 from torch import nn
 
+from fudws_core.protocol import Blueprint
 from fudws_core.training.recipe import has_bfloat16
 
 SMALL_IMAGE, LARGE_KERNEL = 96, 2_000_000
 
 
-def place(model: nn.Module, device: torch.device, image_size: int) -> nn.Module:
+def place(model: nn.Module, device: torch.device, blueprint: Blueprint) -> nn.Module:
+    if blueprint.has_own_task:
+        return model.to(device)
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if device.type != "cpu" or has_bfloat16(device) or image_size > SMALL_IMAGE:
+    if device.type != "cpu" or has_bfloat16(device) or blueprint.image_size > SMALL_IMAGE:
         return model
     # Each backward pass reorders a channels-last kernel, which on a few pixels is half of its work.
     for layer in model.modules():

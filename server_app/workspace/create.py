@@ -10,10 +10,11 @@ from fudws_core.errors import FudwsError
 from fudws_core.files import delete_abandoned, scratch_folder, sync_folder, write_atomically
 from fudws_core.images import ImageProblems, find_domains, merge_classes
 from fudws_core.images.classes import class_key
+from fudws_core.images.given_classes import check_given_classes
 from fudws_core.images.layout import classes_in, list_source
 from fudws_core.images.listing import Listing
-from fudws_core.images.mask_files import check_mask_classes
 from fudws_core.images.problems import Kind
+from fudws_core.importing import is_own_code
 from fudws_core.models.adoption import adopt
 from fudws_core.models.origin import check_backbone, create_origin, head_of
 from fudws_core.settings import FIXED_AT_INIT, Settings
@@ -32,13 +33,13 @@ def new_workspace(
     delete_abandoned([*folder.glob(INIT_SCRATCH), *folder.resolve().parent.glob(INIT_SCRATCH)])
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FudwsError(f"{folder} exists and is not empty. Choose a new folder.")
-    if len(classes) < 2 or len(merge_classes([classes])) < len(classes) or not all(classes):
+    fewest = 1 if is_own_code(settings.task) else 2
+    if len(classes) < fewest or len(merge_classes([classes])) < len(classes) or not all(classes):
         raise FudwsError(
             f"A federation needs two or more distinct classes, not {classes}. Correct --classes, "
             "or put each class's images in a folder of its own."
         )
-    if settings.task == "segmentation":
-        check_mask_classes(classes)
+    check_given_classes(settings.task, classes)
     for name in settings.trainers:
         check_name(name)
     if settings.trainers:
@@ -118,9 +119,8 @@ def create_from_data(
     """Each sub-folder or .npz file of `data` is a domain."""
     if folder.resolve().is_relative_to(data.resolve()):
         raise FudwsError(f"The workspace cannot be inside {data}. Choose another folder.")
-    if with_masks := settings.task == "segmentation":
-        check_mask_classes(classes or [])
-    domains = find_domains(data, with_masks)
+    check_given_classes(settings.task, classes or [])
+    domains = find_domains(data, settings.task)
     listings = {
         domain: list_source(source, classes or (), task=settings.task)
         for domain, source in domains.items()

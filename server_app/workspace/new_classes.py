@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fudws_core.errors import FudwsError
 from fudws_core.images.classes import class_key
-from fudws_core.images.mask_files import check_mask_classes
+from fudws_core.images.given_classes import check_given_classes
 from fudws_core.models.classes import widen
 from fudws_core.weights import pack, unpack
 from server_app.workspace import Workspace, events
@@ -30,8 +30,7 @@ def widen_models(workspace: Workspace, names: Sequence[str]) -> None:
     """For the writer only. The origin gains them too, as later retraining starts from it."""
     history, blueprint = workspace.history, workspace.blueprint
     check_new_classes(blueprint.classes, names)
-    if blueprint.task == "segmentation":
-        check_mask_classes([*blueprint.classes, *names])
+    check_given_classes(blueprint.task, [*blueprint.classes, *names])
     if history.pending:
         raise FudwsError(
             "An erasure is pending. Finish it with `fudws forget`, then add the class."

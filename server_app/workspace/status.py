@@ -39,8 +39,9 @@ class Status(Record):
     without_solo_model: list[str]
     accuracy: dict[str, Scores]
     classes: list[str]
-    # It says what `accuracy` holds: accuracy, AUROC or Dice.
     task: TaskName
+    # What `accuracy` holds: "Accuracy", "AUROC", "Dice", or the "Score" of the user's own task.
+    measure: str
 
 
 def without_solo_model(workspace: Workspace) -> list[str]:
@@ -83,4 +84,5 @@ def read_status(workspace: Workspace) -> Status:
         accuracy=by_domain(history, scores),
         classes=workspace.blueprint.classes,
         task=workspace.blueprint.task,
+        measure=workspace.blueprint.measure,
     )

@@ -34,8 +34,12 @@ def score(workspace):
 
 def test_it_learns_and_says_by_which_measure(workspace, task):
     assert score(workspace) > 0.8
-    for name in ("status", "evaluate"):
-        assert CASES[task].measure in command(name, workspace.folder)
+    assert CASES[task].measure in command("status", workspace.folder)
+    if not workspace.blueprint.classifies:
+        with pytest.raises(fudws.FudwsError, match="its own score"):
+            command("evaluate", workspace.folder)
+        return
+    assert CASES[task].measure in command("evaluate", workspace.folder)
     page = (workspace.folder / "evaluation" / "evaluation.html").read_text()
     assert "&lt;" in page and "<edema>" not in page and "<disc>" not in page
 
@@ -56,7 +60,9 @@ def test_each_route_forgets_reports_and_can_be_verified(workspace, task, tmp_pat
     assert f"{CASES[task].measure}<br>after" in (after.folder / "report/report.html").read_text()
     fudws.export(after.folder, tmp_path / "new.safetensors")
     silo = ["--silo", after.simulated_folder("west"), "--before", tmp_path / "old.safetensors"]
-    found = json.loads(command("verify", tmp_path / "new.safetensors", *silo, "--json", code=4))
+    found = json.loads(
+        command("verify", tmp_path / "new.safetensors", *silo, "--trust-code", "--json", code=4)
+    )
     assert found["control"]["held_out_accuracy"] > 0.7 and "too few patients" in found["reason"]
 
 
@@ -65,12 +71,17 @@ def test_the_erasure_is_blind_to_a_leaver_and_one_withdrawn_image(
     workspace, trained_for, task, tmp_path
 ):
     data = shutil.copytree(trained_for(task).folder.parent / "data", tmp_path / "other" / "data")
-    random = np.random.default_rng(0)
-    for file in [*(data / "west" / "images").iterdir(), data / "north" / "images" / "scan0.png"]:
+    random = np.random.default_rng(99)
+    for file in [*data.glob("west/images/*"), *data.glob("north/images/scan0.png")]:
         save(random.integers(0, 256, np.shape(Image.open(file)), np.uint8), file)
+    for file, rows in (("west", slice(None)), ("north", 0)) if ":" in task else ():
+        table = np.loadtxt(path := data / file / "table.csv", delimiter=",")
+        table[rows, 1:] = random.normal(size=table[rows, 1:].shape)
+        np.savetxt(path, table, delimiter=",")
+    withdrawn = {"patients": ["0"]} if ":" in task else {"files": ["images/scan0.png"]}
     before, after = set(), set()
     for own in (workspace, train_on(data.parent, task)):
-        fudws.withdraw_images(own.simulated_folder("north"), files=["images/scan0.png"])
+        fudws.withdraw_images(own.simulated_folder("north"), **withdrawn)
         before.add(own.history.current.hash)
         after.add(operate(own, "forget", names="west").history.current.hash)
     assert (len(before), len(after)) == (2, 1)
@@ -82,6 +93,7 @@ def test_a_deployment_with_secure_sums_gives_the_same_model(trained_for, task, t
     federation = Deployment(tmp_path, CASES[task].classes, settings)
     for silo in DOMAINS:
         federation.enrol(silo, simulated.folder.parent / "data" / silo)
+        federation.set_policy(silo, allowed_models=[task])
     deployed = operate(federation.workspace, "train", FleetGrid(federation))
     assert deployed.history.current.hash == simulated.history.current.hash
     assert f"--task {task}" in (tmp_path / "north" / "README.md").read_text()

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import torch
 
-from fudws_core.models.build import build_model, is_user_model
+from fudws_core.importing import is_own_code
+from fudws_core.models.build import build_model
 from fudws_core.models.origin import create_origin
 from fudws_core.settings import Settings
 from fudws_core.training.recipe import choose_device
@@ -59,7 +60,7 @@ def origin_digest(settings: Settings, classes: list[str]) -> str:
     """Files, hubs and the user's code can all change under the same name, so the result counts."""
     blueprint, weights = create_origin(settings, classes)
     parts = [blueprint.model_dump_json(), hashlib.sha256(pack(weights)).hexdigest()]
-    if is_user_model(settings.model):
+    if is_own_code(settings.model):
         network, size = build_model(blueprint), blueprint.image_size
         network.load_state_dict(weights)
         ramp = (torch.arange(2 * 3 * size * size) % 251).view(2, 3, size, size)

@@ -12,6 +12,7 @@ from fudws_core.policy import Policy
 from server_app.workspace import Workspace
 
 TEMPLATES = Path(__file__).with_name("kit_files")
+OWN_LAYOUT = "where the code {} reads them, once it is in your allowed-models"
 LAYOUTS = {
     "classification": "in one folder for each class",
     "multilabel": "in one folder, beside a table of their labels",
@@ -29,7 +30,7 @@ def write_kit(workspace: Workspace, silo: str, folder: Path) -> None:
         "bundle": bundle_hash(),
         "classes": ", ".join(classes),
         "task": task,
-        "layout": LAYOUTS[task],
+        "layout": LAYOUTS.get(task, OWN_LAYOUT.format(task)),
         "check_options": shlex.join(["--task", task, "--classes", ",".join(classes)]),
     }
     for name in ("README.md", "compose.yaml", "compose.gpu.yaml"):

@@ -34,9 +34,9 @@ def test_every_table_gives_the_same_labels(tmp_path, table):
     for _ in range(2):
         found = read(site)
         is_lit = [found.pixels[:, 1 + 5 * at // 2, :, at].mean(1) > 120 for at in range(3)]
-        assert (is_lit == found.label_sets.T).all() and {*found.label_sets.sum(1)} >= {0, 1, 2}
+        assert (is_lit == found.targets.T).all() and {*found.targets.sum(1)} >= {0, 1, 2}
     survey = fudws.check(site, task="multilabel", preview=tmp_path / "preview.png")
-    counts = dict(zip(FINDINGS, found.label_sets.sum(0), strict=True))
+    counts = dict(zip(FINDINGS, found.targets.sum(0), strict=True))
     assert {name.lower(): n for name, n in survey.classes.items()} == counts and not survey.problems
 
 
