@@ -170,6 +170,7 @@ def measure(
     subject: Subject,
     images: Subset,
     classes: list[str],
+    known: np.ndarray,
     test: MembershipTest,
     before: np.ndarray | None = None,
 ) -> tuple[Measured, Membership, np.ndarray]:
@@ -177,7 +178,8 @@ def measure(
     labels = images.labels
     positions = torch.from_numpy(subject.positions(classes))
     if subject.blueprint.task == "multilabel":
-        logits, labels = logits[:, positions[positions >= 0]], labels[:, positions >= 0]
+        # Or a label that has left the model would count as memory that has gone.
+        logits, labels = logits[:, positions[known]], labels[:, known]
     elif has_one_class(subject.blueprint):
         labels = positions[labels]
     task = task_of(subject.blueprint)
@@ -221,8 +223,8 @@ def conclude(
     new = old = after = before = margins_before = None
     if all(sides):
         if control:
-            old, before, margins_before = measure(control, tested, classes, test)
-        new, after, _ = measure(model, tested, classes, test, margins_before)
+            old, before, margins_before = measure(control, tested, classes, known, test)
+        new, after, _ = measure(model, tested, classes, known, test, margins_before)
     verdict, reason = judge(test, after, before, split_is_random or not images.split_given)
     is_known_split = images.split_given and split_is_random
     if verdict == "passed" and model.blueprint.adopted and not is_known_split:

@@ -39,7 +39,7 @@ class Blueprint(Record):
     @model_validator(mode="after")
     def own_task_must_be_the_model(self) -> Self:
         """A silo approves code by the model's name."""
-        if (self.has_own_task or not self.classifies) and self.model != self.task:
+        if self.model != self.task if self.has_own_task else not self.classifies:
             raise ValueError("the user's own task must be the model too")
         return self
 

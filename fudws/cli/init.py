@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from server_app.workspace import Workspace
 
 GUESSING_MARGIN = 0.1
+DUTIES_AFTER_A_NEW_CLASS = {
+    "segmentation": "A site whose masks are black and white must now say which class white is, "
+    'with mask-values = { "255" = "NAME" } in its images.toml.',
+    "multilabel": "A site whose table has a column for each class must now add this one's.",
+}
 
 
 def init(
@@ -172,10 +177,6 @@ def add_class(
     say(f"The classes are now {', '.join(fudws.add_classes(folder, names))}.")
     from server_app.workspace import Workspace
 
-    if Workspace(folder).blueprint.task == "segmentation":
-        say(
-            "A site whose masks are black and white must now say which class white is, with "
-            'mask-values = { "255" = "NAME" } in its images.toml.',
-            "yellow",
-        )
+    if duty := DUTIES_AFTER_A_NEW_CLASS.get(Workspace(folder).blueprint.task):
+        say(f"{duty} Until then it takes no part, even in an erasure.", "yellow")
     say("Next: `fudws silo add` for a silo with such images, and `fudws train --rounds N`.")

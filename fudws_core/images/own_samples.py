@@ -1,11 +1,13 @@
 """Listing a site whose samples the user's own task reads. It needs torch, as that does."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from fudws_core.images.listing import (
+    NO_PATIENT,
     Content,
     Decoded,
     ListedImage,
@@ -19,6 +21,9 @@ from fudws_core.images.pixels import NO_PIXELS
 from fudws_core.images.problems import ImageRefused, Kind
 from fudws_core.tasks.own import OwnTask, Samples, load_own_task
 
+# What numpy and pandas make of an empty cell.
+NO_ID = {"nan", "None", "<NA>"}
+
 
 def read_samples(task: OwnTask, source: Path) -> tuple[Samples, np.ndarray]:
     """And their inputs, checked."""
@@ -26,6 +31,9 @@ def read_samples(task: OwnTask, source: Path) -> tuple[Samples, np.ndarray]:
     try:
         samples = task.read(source)
         inputs = np.ascontiguousarray(samples.inputs, np.float32)
+        samples = Samples(
+            **{k: v if v is None else np.asarray(v) for k, v in vars(samples).items()}
+        )
     except Exception as error:  # the user's own code can raise anything
         raise ImageRefused(Kind.OWN_SAMPLES, f"{type(error).__name__}: {error}") from error
     if len(inputs) and inputs.shape[1:] != tuple(task.sample_shape):
@@ -49,20 +57,21 @@ def list_samples(source: Path, classes: Sequence[str], name: str) -> Listing:
     if targets.dtype.kind not in "biuf" or held_out.dtype != bool:
         raise ImageRefused(Kind.OWN_SAMPLES, "targets must be numbers, and held_out true or false")
     refuse_rows(~np.isfinite(targets), "has a target that is no number")
-    if task.classifies:
+    if not task.has_own_loss:
         is_class = np.isin(targets, range(len(classes))) & (targets.ndim == 1)
         refuse_rows(~is_class, "has a target that is no position in the class list")
-    is_whole = task.classifies or targets.dtype.kind != "f"
+    is_whole = not task.has_own_loss or targets.dtype.kind != "f"
     targets = targets.astype(np.int64 if is_whole else np.float32)
 
-    entries = []
+    entries, copies = [], Counter[int]()
     for at in range(count):
-        patient = patient_key(str(patients[at]))
+        patient = NO_PATIENT if (given := str(patients[at])) in NO_ID else patient_key(given)
         own = inputs[at].tobytes(), targets[at].tobytes(), b"%d" % patient
+        # Two people may have the same row, and the removal of either must show.
+        copies[alike := fingerprint(*own)] += 1
+        key = fingerprint(*own, b"/%d" % copies[alike])
         label = classes[targets[at] if task.classifies else 0]
-        entries.append(
-            ListedImage(f"sample {at + 1}", label, fingerprint(*own), patient, bool(held_out[at]))
-        )
+        entries.append(ListedImage(f"sample {at + 1}", label, key, patient, bool(held_out[at])))
 
     def decode(rows: Sequence[int], resize: Resize) -> Iterator[Decoded]:
         return (Decoded(Content(entries[row].stamp), NO_PIXELS, (0, 0)) for row in rows)

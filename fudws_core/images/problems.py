@@ -69,7 +69,7 @@ class Kind(Enum):
         "unknown class",
         "Rename the class, take its images out, or have the operator run `fudws add-class`.",
     )
-    TWO_LABELS = "listed with two labels", "Keep one row: an image has exactly one class."
+    TWO_LABELS = "listed with two labels", "Keep the one row that is right."
     UNREADABLE = (
         "unreadable image",
         "Export it again as JPEG, PNG, TIFF, BMP, WebP or DICOM, or take it out.",

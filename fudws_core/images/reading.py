@@ -9,7 +9,7 @@ from fudws_core.errors import count_of
 from fudws_core.images.classes import class_key
 from fudws_core.images.decode import file_decoder
 from fudws_core.images.description import Description, LabelTable
-from fudws_core.images.label_sets import NO_FINDING, joined_labels
+from fudws_core.images.label_sets import NO_FINDING, label_set_of
 from fudws_core.images.listing import ListedImage, Listing, patient_key
 from fudws_core.images.patterns import compile_pattern, matching, read_path
 from fudws_core.images.problems import ImageRefused, Kind, Problem, printable
@@ -42,6 +42,8 @@ def list_files(
     )
     if task == "classification":
         _refuse_joined_labels(listing, rows)
+    elif task == "multilabel":
+        _refuse_labels_joined_by_spaces(listing)
     listing.decode = file_decoder(files.folder, listing.entries)
     return listing
 
@@ -79,7 +81,7 @@ def _add_entries(
         own = [row for row in own if not row.fault]
         path = read_path(description.paths, name)
         try:
-            label = _label_of(own, path, description, task)
+            label = _label_of(own, path, task)
             if reason := _reason_to_leave_out(label, own, description):
                 listing.left_out[reason] += 1
                 continue
@@ -92,7 +94,7 @@ def _add_entries(
         except ImageRefused as refused:
             listing.problems.append(refused.at(own[-1].place if own else name))
             continue
-        label = joined_labels(label) if task == "multilabel" else label
+        label = "" if task == "multilabel" and label == NO_FINDING else label
         held_out = _is_held_out(split, description)
         by_path = patient_key(path.get("patient", ""))
         entry = ListedImage(
@@ -103,20 +105,16 @@ def _add_entries(
     _settle_sides(listing, sides)
 
 
-def _label_of(
-    rows: list[TableRow], path: dict[str, str], description: Description, task: TaskName
-) -> str:
+def _label_of(rows: list[TableRow], path: dict[str, str], task: TaskName) -> str:
     """Empty if nothing gives one."""
     if task == "segmentation":
         return "in its mask"
     if task == "classification":
         return _agreed(rows, "label", Kind.TWO_LABELS) or path.get("label", "")
-    # A table may have a row for each finding.
-    cells = [row.label for row in rows if row.has_label_column]
-    has_columns = any(len(table.label) > 1 for table in description.tables)
-    return "|".join(filter(None, cells)) or (
-        NO_FINDING if cells and has_columns else path.get("label", "")
-    )
+    labelling = [row for row in rows if row.has_label_column]
+    if not all(row.label or row.has_column_for_each_class for row in labelling):
+        return ""
+    return label_set_of(labelling) if labelling else path.get("label", "")
 
 
 def _agreed(rows: list[TableRow], what: str, kind: Kind) -> str:
@@ -174,6 +172,13 @@ def _refuse_joined_labels(listing: Listing, rows: Rows) -> None:
         example = next(entry.file for entry in listing.entries if entry.label == joined[0])
         detail = f"{count_of(sum(counts[label] for label in joined), 'row')}, as in {some(joined)}"
         listing.problems.append(Kind.SEVERAL_LABELS.at(rows[example][0].place, detail))
+
+
+def _refuse_labels_joined_by_spaces(listing: Listing) -> None:
+    examples = {name: own.file for own in listing.entries for name in own.label.split("|")}
+    if joined := [name for name in examples if _is_joined(name, examples)]:
+        detail = f"{some(joined)} may be several labels. If so, join them by bars, as in a|b"
+        listing.problems.append(Kind.TABLE.at(examples[joined[0]], detail))
 
 
 def _is_joined(label: str, labels: Collection[str]) -> bool:

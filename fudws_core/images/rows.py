@@ -24,6 +24,7 @@ class TableRow(NamedTuple):
     split: str
     has_label_column: bool
     fault: ImageRefused | None
+    has_column_for_each_class: bool = False
 
 
 def read_rows(files: SiteFiles, table: LabelTable, left_out: Collection[str]) -> Iterator[TableRow]:
@@ -61,7 +62,17 @@ def read_rows(files: SiteFiles, table: LabelTable, left_out: Collection[str]) ->
         if patient and not by_case:
             files.of_patient.setdefault(patient.casefold(), {}).update(dict.fromkeys(images))
         place = f"{cell} ({sheet}, line {line})".strip()
-        yield TableRow(place, cell, images, label, patient, split, bool(table.label), fault)
+        yield TableRow(
+            place,
+            cell,
+            images,
+            label,
+            patient,
+            split,
+            bool(table.label),
+            fault,
+            len(table.label) > 1,
+        )
 
 
 def names_cases(files: SiteFiles, cells: list[str], table: str) -> bool:

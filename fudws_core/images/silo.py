@@ -52,10 +52,17 @@ def recorded_ids(split: str) -> np.ndarray:
 
 
 def images_in_common(scan: Scan, other_silos: Mapping[str, str]) -> list[Problem]:
-    """With silos that have these records. Blank images are alike everywhere, and do not count."""
+    """With silos that have these records."""
     return [
         Kind.SHARED.at(scan.table.files[row], f"silo '{silo}'")
         for silo, split in other_silos.items()
         for row in np.flatnonzero(np.isin(scan.table.ids, recorded_ids(split)))
-        if scan.pixels.dtype != np.uint8 or np.ptp(scan.pixels[row], axis=(0, 1)).any()
+        if _is_telling(scan, row)
     ]
+
+
+def _is_telling(scan: Scan, row: int) -> bool:
+    """Blank images are alike everywhere, and so may be two rows of a table that name no patient."""
+    if scan.pixels.dtype != np.uint8:
+        return bool(scan.table.patients[row])
+    return bool(np.ptp(scan.pixels[row], axis=(0, 1)).any())

@@ -32,13 +32,11 @@ class ImageTable:
     # For each class, the images that are of it, or whose mask has it.
     class_counts: list[int]
     has_masks: bool
-    has_positions: bool
     targets: np.ndarray | None
 
     @property
     def classes_held(self) -> list[int]:
-        """A site that gives classes by their position needs the whole list to stay."""
-        return [at for at, count in enumerate(self.class_counts) if count or self.has_positions]
+        return [at for at, count in enumerate(self.class_counts) if count]
 
 
 def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> ImageTable:
@@ -74,7 +72,6 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Im
         like_masks=[listing.entries[at].file for at, own in contents.items() if own.is_like_mask],
         class_counts=[counts[at] for at in range(len(classes))],
         has_masks=has_masks,
-        has_positions=has_masks or listing.rows is not None,
         targets=label_sets,
     )
 

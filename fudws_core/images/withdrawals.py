@@ -44,6 +44,9 @@ class Withdrawals:
 
     def doubts_about(self, listing: Listing) -> list[Problem]:
         """Under another id, a withdrawn patient's new images would pass for someone else's."""
+        if listing.rows and self.patients and not any(own.patient for own in listing.entries):
+            detail = "patients have withdrawn, and it no longer says whose each sample is"
+            return [Kind.OWN_SAMPLES.at(listing.folder, detail)]
         if (listing.described_in and not listing.patients_are_inferred) or not listing.entries:
             return []
         if self.sources <= id_sources(listing.description):

@@ -20,7 +20,7 @@ def keep_classes(weights: Weights, blueprint: Blueprint, kept: list[int]) -> Wei
 
 
 def widen(weights: Weights, blueprint: Blueprint, names: Sequence[str]) -> Weights | None:
-    """A new class's logit is the mean of the others, so it wins nowhere until it is trained."""
+    """A new class's logit is the mean of the others, so it never comes first until trained."""
 
     def extend(tensor: Tensor, axis: int) -> Tensor:
         mean = tensor.double().mean(axis, keepdim=True).to(tensor.dtype)

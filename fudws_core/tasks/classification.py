@@ -93,7 +93,11 @@ def errors_of(logits: Tensor, labels: Tensor) -> Tensor:
 def fit_head(head: nn.Conv2d | nn.Linear, inputs: Tensor, labels: Tensor) -> None:
     """A few whitened steps of logistic regression on this silo's features."""
     weight = head.weight.flatten(1).clone()
-    if labels.is_floating_point() or labels.shape[1:] not in ((), (len(weight),)):
+    if (
+        labels.is_floating_point()
+        or labels.min() < 0
+        or labels.shape[1:] not in ((), (len(weight),))
+    ):
         return  # the targets are no classes
     if inputs.numel() != len(labels) * weight.shape[1] or int(labels.max()) >= len(weight):
         return  # not one feature vector an image, so recovery must train it

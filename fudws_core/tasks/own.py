@@ -57,14 +57,20 @@ class OwnTask(ABC):
         return (outputs.argmax(1) == targets).double().mean().item()
 
     @property
+    def has_own_loss(self) -> bool:
+        return type(self).losses is not OwnTask.losses
+
+    @property
     def classifies(self) -> bool:
         """It then gets all that classification has: the agreed head, and the full evaluation."""
-        return type(self).losses is OwnTask.losses and type(self).score is OwnTask.score
+        return not self.has_own_loss and type(self).score is OwnTask.score
 
 
 def load_own_task(name: str, outputs: int) -> OwnTask:
     if not isinstance(task := import_object(name)(outputs), OwnTask):
         raise FudwsError(f"'{name}' gives no task. Make it a subclass of fudws.OwnTask.")
+    if task.has_own_loss and type(task).score is OwnTask.score:
+        raise FudwsError(f"'{name}' has its own `losses`, so it needs its own `score` too.")
     return task
 
 
@@ -75,7 +81,7 @@ class ScoredByItself:
     own: OwnTask
 
     def loss(self, targets: Tensor, settings: Settings) -> Loss:
-        return lambda outputs, wanted: self.own.losses(outputs, wanted).mean()
+        return lambda outputs, wanted: self._losses(outputs, wanted).mean()
 
     loss_without_priors = loss
 
@@ -97,4 +103,9 @@ class ScoredByItself:
         return None
 
     def membership_scores(self, rows: Tensor, labels: Tensor) -> Tensor:
-        return -self.own.losses(rows, labels)
+        return -self._losses(rows, labels)
+
+    def _losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if (losses := self.own.losses(outputs, targets)).shape != (len(outputs),):
+            raise FudwsError(f"`losses` must give one number a sample, and gave {losses.shape}.")
+        return losses

@@ -41,6 +41,9 @@ def classes_held_by(workspace: Workspace, silos: Collection[str]) -> set[str]:
 def classes_to_keep(workspace: Workspace, leavers: Collection[str]) -> list[int]:
     """Positions of all but those that a leaver had and no remaining silo has."""
     history, held_by = workspace.history, partial(classes_held_by, workspace)
+    # Masks and the user's own task give a class by its position, so the list must stay whole.
+    if history.created.blueprint.task not in ("classification", "multilabel"):
+        return list(range(len(history.classes)))
     left = history.erased_silos.union(leavers)
     staying = history.silos.keys() - left
     # The operator has chosen to keep these leavers' classes.

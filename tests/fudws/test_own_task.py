@@ -1,6 +1,7 @@
 """What only the user's own task has. tests/fudws/test_tasks.py has what every task must do."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -32,6 +33,22 @@ def test_a_silo_imports_no_task_that_it_has_not_allowed(tmp_path, monkeypatch):
         fudws.check(tmp_path / "data" / "north", silo=tmp_path / "north")
     with pytest.raises(ValidationError, match="must be the model too"):
         Blueprint(model="small-cnn", task=SIGN, classes=["a", "b"], image_size=8, norm="group")
+    usual = {"task": "multilabel", "model": "multilabel", "classifies": False}
+    with pytest.raises(ValidationError, match="must be the model too"):
+        Blueprint(**usual, classes=["a", "b"], image_size=8, norm="group")
+
+
+def test_a_withdrawn_patient_does_not_return_once_ids_are_left_out(
+    trained_for, tmp_path, monkeypatch
+):
+    silo = shutil.copytree(trained_for(SIGN).folder, tmp_path / "ws") / "silos" / "north"
+    site = trained_for(SIGN).folder.parent / "data" / "north"
+    fudws.withdraw_images(silo, patients=["0"])
+    assert fudws.check(site, silo=silo).images == 79
+    samples = replace(Sign(2).read(site), patients=np.full(80, np.nan))
+    monkeypatch.setattr(Sign, "read", lambda *_: samples)
+    (problem,) = fudws.check(site, silo=silo).problems
+    assert "whose each sample is" in problem.problem
 
 
 @pytest.mark.parametrize("task", [SIGN, TOTAL])

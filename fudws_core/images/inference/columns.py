@@ -112,14 +112,22 @@ def label_choices(columns: Values, classes: Collection[str]) -> list[list[str]]:
 
 def label_set_choices(columns: Values, classes: Collection[str]) -> list[list[str]]:
     """Likewise, where an image may have several labels."""
-    binary = [n for n, cells in columns.items() if any(cells) and _is_mostly_binary(cells)]
-    if len(named := [name for name in binary if class_key(name) in classes]) > 1:
+    if len(named := [name for name in columns if class_key(name) in classes]) > 1:
         return [named]
-    if len(findings := [name for name in binary if not is_other_fact(name)]) > 1:
+    marks = mark_columns(columns)
+    rest = {name: cells for name, cells in columns.items() if name not in marks}
+    findings = [name for name in marks if not is_other_fact(name)]
+    if len(findings) > 1 and not classes and not any(map(names_label, rest)):
         return [findings]
     # Combinations of labels are many, and their first labels few.
-    firsts = {n: ["".join(labels_in_cell(c)[:1]) for c in cells] for n, cells in columns.items()}
+    firsts = {n: ["".join(labels_in_cell(c)[:1]) for c in cells] for n, cells in rest.items()}
     return label_choices(firsts, classes)
+
+
+def mark_columns(columns: Values) -> list[str]:
+    """Those of yes and no. Reading the table will name an odd cell, or a -1 for "uncertain"."""
+    certain = {n: ["1" if c == "-1" else c for c in cells] for n, cells in columns.items()}
+    return [name for name, cells in certain.items() if any(cells) and _is_mostly_binary(cells)]
 
 
 def _distinct_readings(names: list[str], columns: Values) -> list[list[str]]:

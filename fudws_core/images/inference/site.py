@@ -46,6 +46,9 @@ def infer_description(files: SiteFiles, findings: Findings, given_table: str = "
     doubt_one_class(labels, by_folder, findings)
     if findings.task != "multilabel":
         doubt_labels(labels, findings)
+    elif len({(*table.table.label,) for table in found} - {()}) > 1 and not findings.classes:
+        question = "several tables could give labels. Name the findings with --classes, or as label"
+        findings.doubt(found[0].table.file, question)
     doubt_repeated_images(listed + by_folder, findings if not listed_only else Findings())
     tables = _tables_to_use(found, rows, len(images), findings)
     has_patients = any(table.table.patient for table in tables)

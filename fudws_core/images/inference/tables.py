@@ -21,6 +21,7 @@ from fudws_core.images.inference.columns import (
     are_small_groups,
     label_choices,
     label_set_choices,
+    mark_columns,
     patient_columns,
     possible_groups,
     split_column,
@@ -118,7 +119,10 @@ def _read_table(
     if len(splits) > 1:
         findings.doubt(sheet, f"the split could be any of the columns {some(splits)}. Set split")
     by_case = bool(patient_id) or names_cases(files, columns[image], sheet.file)
-    patients = patient_columns(columns.values if group_rank(image) is not None else rest)
+    has_sets = findings.task == "multilabel"
+    marks = [name for name in mark_columns(rest) if has_sets and name not in splits]
+    candidates = columns.values if group_rank(image) is not None else rest
+    patients = patient_columns({n: cells for n, cells in candidates.items() if n not in marks})
     rest = {name: cells for name, cells in rest.items() if name not in splits + patients}
     # Codes that are also the names of folders above other images are classes.
     codes = [name for name in possible_groups(rest) if _are_class_folders(rest[name], files, sheet)]
@@ -126,17 +130,14 @@ def _read_table(
     rest = {
         name: cells
         for name, cells in rest.items()
-        if name not in groups and (group_rank(name) is None or not could_be_ids(set(cells) - {""}))
-    }
-    has_sets = findings.task == "multilabel"
-    choices = (label_set_choices if has_sets else label_choices)(rest, findings.classes)
-    is_one_hot = has_sets and choices and len(choices[0]) > 1
-    if is_one_hot and (lacking := findings.classes - {*map(class_key, choices[0])}):
-        findings.doubt(
-            sheet,
-            f"it has no column for {some(sorted(lacking))}. Nobody may have looked for that here, "
-            "and the model would learn that it is never there. Keep label only if no image has it",
+        if name in marks
+        or (
+            name not in groups and (group_rank(name) is None or not could_be_ids(set(cells) - {""}))
         )
+    }
+    choices = (label_set_choices if has_sets else label_choices)(rest, findings.classes)
+    if has_sets and choices and len(choices[0]) > 1:
+        _doubt_columns_of_findings(sheet, choices[0], marks, findings)
     if by_case and choices and not patients:
         patients = [image]
     if not choices:
@@ -159,6 +160,23 @@ def _read_table(
         side="" if splits else side_of(sheet.name) or side_of(stem) or "",
     )
     return FoundTable(table, columns, choices, held_out, groups)
+
+
+def _doubt_columns_of_findings(
+    sheet: Sheet, chosen: list[str], marks: list[str], findings: Findings
+) -> None:
+    if lacking := findings.classes - {*map(class_key, chosen)}:
+        findings.doubt(
+            sheet,
+            f"it has no column for {some(sorted(lacking))}. Nobody may have looked for that here, "
+            "and the model would learn that it is never there. Keep label only if no image has it",
+        )
+    if not findings.classes and (others := [name for name in marks if name not in chosen]):
+        findings.doubt(
+            sheet,
+            f"the columns {some(others)} may be findings, or other facts. Name all findings with "
+            "--classes, or as label",
+        )
 
 
 def _patient_id_column(files: SiteFiles, sheet: Sheet, columns: Columns, image: str) -> str:
