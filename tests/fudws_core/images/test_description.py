@@ -180,7 +180,7 @@ def test_init_shows_the_sites_and_the_export_carries_their_grey_rule(tmp_path):
     command("train", workspace, "--rounds", 1)
     command("export", workspace, export)
     elsewhere = Writer(tmp_path).image("new.png", np.full((16, 16), 900, "u2"))
-    [batch] = read_batches([tmp_path / elsewhere], load_export(export)[1].blueprint)
+    [(batch, _)] = read_batches([tmp_path / elsewhere], load_export(export)[1].blueprint)
     assert batch.unique().tolist() == [56]
 
 
