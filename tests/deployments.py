@@ -5,9 +5,11 @@ with deployed(folder, {"north": folder / "north.npz", ...}, CLASSES) as federati
 """
 
 import json
+import secrets
+import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
@@ -20,7 +22,7 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from fudws.cli.coordinator import add
 from fudws.cli.silo import approve, keygen
 from fudws.runtime.coordinator.deployment import create_deployment
-from fudws.runtime.processes import flower_environment, free_port
+from fudws.runtime.processes import flower_environment
 from fudws_core.policy import SiloHome
 from fudws_core.settings import Settings
 from server_app.workspace import Workspace
@@ -37,6 +39,14 @@ def eventually(condition):
     return result
 
 
+def unused_port():
+    """Below those that the system gives to outgoing connections, one of which might take it."""
+    while True:
+        port = 20_000 + secrets.randbelow(12_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
 def assert_private(port, ca=None):
     """Knowing a SuperLink's port, as any user of the machine can, must not be enough to use it."""
     address = (f"127.0.0.1:{port}", not ca, ca, [])
@@ -51,7 +61,7 @@ class Deployment:
 
     def __init__(self, root, classes, settings=TINY):
         self.root, self.folder = root, root / "workspace"
-        self.address, self.processes = f"localhost:{free_port()}", {}
+        self.address, self.processes = f"localhost:{unused_port()}", {}
         create_deployment(self.folder, Settings().changed(settings), classes, [self.address])
 
     @property

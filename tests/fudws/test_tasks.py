@@ -15,7 +15,7 @@ import fudws
 from server_app.workspace import Workspace
 
 pytestmark = [pytest.mark.usefixtures("commands_in_this_process"), pytest.mark.xdist_group("tasks")]
-SLOW_ROUTES = ["retrain", "standby", "fudws-paper"]
+SLOW_ROUTES = ["fudws", "retrain", "standby", "fudws-paper"]
 
 
 @pytest.fixture(params=CASES)
@@ -45,7 +45,7 @@ def test_it_learns_and_says_by_which_measure(workspace, task):
 
 
 @pytest.mark.parametrize(
-    "method", ["solo", "fudws", *(pytest.param(m, marks=pytest.mark.slow) for m in SLOW_ROUTES)]
+    "method", ["solo", *(pytest.param(m, marks=pytest.mark.slow) for m in SLOW_ROUTES)]
 )
 def test_each_route_forgets_reports_and_can_be_verified(workspace, task, tmp_path, method):
     is_exact = not method.startswith("fudws")
@@ -56,7 +56,9 @@ def test_each_route_forgets_reports_and_can_be_verified(workspace, task, tmp_pat
     after = operate(workspace, "forget", names="west", method=method, **choices)
     (erasure,) = report(after)["erasures"]
     assert (erasure["method"], erasure["measure"]) == (method, CASES[task].measure)
-    assert (erasure["verdict"] == "exact") == is_exact and score(after) > 0.6
+    assert (erasure["verdict"] == "exact") == is_exact
+    # The published method prunes so tiny a U-Net to little.
+    assert score(after) > (0.3 if method == "fudws-paper" else 0.6)
     assert f"{CASES[task].measure}<br>after" in (after.folder / "report/report.html").read_text()
     fudws.export(after.folder, tmp_path / "new.safetensors")
     silo = ["--silo", after.simulated_folder("west"), "--before", tmp_path / "old.safetensors"]

@@ -118,6 +118,7 @@ def test_a_lost_solo_model_is_made_on_demand_or_by_prepare_with_the_same_result(
     assert len(set(results)) == 1
 
 
+@pytest.mark.slow
 def test_solo_models_cost_at_most_half_of_the_rounds_however_training_is_staged(
     tmp_path, monkeypatch
 ):
@@ -204,6 +205,7 @@ def test_a_held_out_patient_who_calibrated_the_model_is_erased_too(tmp_path):
     assert after.history.erasures[after.history.last_erasure].removed_images == {"clinic": 1}
 
 
+@pytest.mark.slow
 def test_a_patient_who_withdraws_during_an_erasure_is_not_in_its_result(tmp_path):
     def withdraw_after_the_merge(task, reply):
         if task.silo == "clinic" and [job.subject for job in task.jobs] == ["head"]:

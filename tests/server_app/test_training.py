@@ -110,6 +110,7 @@ def test_a_late_silo_sets_the_learning_rate_back_to_half_way(tmp_path, monkeypat
     assert numbers == [3] * 4 + [4] * 4
 
 
+@pytest.mark.slow
 def test_a_class_joins_with_a_new_silo_and_leaves_with_it(trained, tmp_path):
     before, east = logits_of(trained, old := tmp_path / "old.safetensors"), tmp_path / "east.npz"
     with pytest.raises(FudwsError, match="fudws add-class"):

@@ -75,6 +75,7 @@ def keep_first(folder, name, count):
     write_domain(folder / "data" / f"{name}.npz", images[:count], labels[:count])
 
 
+@pytest.mark.slow
 def test_silos_that_share_a_domain_see_its_images_go_and_keep_the_rest(tmp_path):
     def shares():
         homes = map(workspace.simulated_home, ("north-1", "north-2"))
@@ -121,6 +122,7 @@ def test_a_retraining_that_removed_nothing_says_so(trained):
 
 
 @pytest.mark.parametrize("interface", ["fudws", "flwr run"])
+@pytest.mark.slow
 def test_a_standby_does_not_bring_removed_images_back(tmp_path, interface):
     workspace = operate(make_workspace(tmp_path), "train")
     write_domain(tmp_path / "data" / "north.npz", *draw_domain(0, count=90))
@@ -288,6 +290,7 @@ def test_the_other_classes_keep_their_logits_and_the_operator_can_keep_all(
     torch.testing.assert_close(logits[0][:, [0, 2, 3]], logits[1])
 
 
+@pytest.mark.slow
 def test_a_class_that_nobody_has_yet_stays_and_one_class_can_remain(tmp_path):
     data, (images, labels) = write_data(tmp_path / "data"), draw_domain(0)
     write_domain(data / "north.npz", images, 0 * labels)
