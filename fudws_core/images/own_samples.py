@@ -31,9 +31,8 @@ def read_samples(task: OwnTask, source: Path) -> tuple[Samples, np.ndarray]:
     try:
         samples = task.read(source)
         inputs = np.ascontiguousarray(samples.inputs, np.float32)
-        samples = Samples(
-            **{k: v if v is None else np.asarray(v) for k, v in vars(samples).items()}
-        )
+        given = {key: np.asarray(own) for key, own in vars(samples).items() if own is not None}
+        samples = Samples(**given)
     except Exception as error:  # the user's own code can raise anything
         raise ImageRefused(Kind.OWN_SAMPLES, f"{type(error).__name__}: {error}") from error
     if len(inputs) and inputs.shape[1:] != tuple(task.sample_shape):

@@ -56,7 +56,7 @@ def images_in_common(scan: Scan, other_silos: Mapping[str, str]) -> list[Problem
     return [
         Kind.SHARED.at(scan.table.files[row], f"silo '{silo}'")
         for silo, split in other_silos.items()
-        for row in np.flatnonzero(np.isin(scan.table.ids, recorded_ids(split)))
+        for row in np.flatnonzero(np.isin(scan.table.ids, recorded_ids(split))).tolist()
         if _is_telling(scan, row)
     ]
 
