@@ -158,12 +158,18 @@ def has_one_class(blueprint: Blueprint) -> bool:
     return blueprint.task == "classification" or (blueprint.has_own_task and blueprint.classifies)
 
 
+def finite(values: Tensor, subject: Subject) -> Tensor:
+    if not values.isfinite().all():
+        raise FudwsError(f"{subject.file} gives NaN or infinity. Ask for another export.")
+    return values
+
+
 def logits_for(subject: Subject, images: Subset) -> Tensor:
     if subject.blueprint.norm == "per-silo" and batch_norms(subject.network):
         # From both sides alike, so that the statistics favour neither.
         estimate_statistics(subject.network, images.at_least_two().inputs())
     # A .pt2 program refuses `eval()`, and every subject is in that mode already.
-    return condensed_outputs(subject.network, images, task_of(subject.blueprint))
+    return finite(condensed_outputs(subject.network, images, task_of(subject.blueprint)), subject)
 
 
 def measure(
@@ -183,9 +189,8 @@ def measure(
     elif has_one_class(subject.blueprint):
         labels = positions[labels]
     task = task_of(subject.blueprint)
-    values = task.membership_scores(logits, labels).numpy()
-    if not np.isfinite(values).all():
-        raise FudwsError(f"{subject.file} gives NaN or infinity. Ask for another export.")
+    # The user's own loss may give NaN for finite outputs.
+    values = finite(task.membership_scores(logits, labels), subject).numpy()
     membership = test.measure(values, before)
     measured = Measured(
         file=str(subject.file),

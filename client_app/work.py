@@ -152,7 +152,7 @@ def evaluate(home: SiloHome, site: Site) -> tuple[Scores | None, AnyEvaluation |
     if own_statistics:
         site.load(site.received["model"])
     scores = task.scores(logits, held_out.labels).model_copy(update={"probes": probes})
-    if not (in_full and task.membership_scores(logits, held_out.labels).isfinite().all()):
+    if not (in_full and logits.isfinite().all()):
         return scores, None
     return scores, task.evaluation(logits, held_out.labels, held_out.groups)
 

@@ -36,7 +36,7 @@ def read_image(
 
 
 def decode_image(path: str | Path, resize: Resize) -> Decoded:
-    if isinstance(result := try_decode(str(path), str(path), resize), Problem):
+    if isinstance(result := _try_decode(str(path), str(path), resize), Problem):
         raise ImageProblems([result])
     return result
 
@@ -50,7 +50,7 @@ def file_decoder(
 
     def decode(rows: Sequence[int], resize: Resize) -> Iterator[Decoded | Problem]:
         def one(row: int) -> Decoded | Problem:
-            image = try_decode(os.path.join(folder, name := entries[row].file), name, resize)
+            image = _try_decode(os.path.join(folder, name := entries[row].file), name, resize)
             return image if isinstance(image, Problem) else then(name, image, resize)
 
         with ThreadPoolExecutor(THREADS) as pool:
@@ -94,7 +94,7 @@ def owner_of(folder: Path, name: str, _stamp: int) -> Owner:
     return read_owner(os.path.join(folder, name))
 
 
-def try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
+def _try_decode(path: str, name: str, resize: Resize) -> Decoded | Problem:
     return or_problem(name, lambda: _decode(path, resize))
 
 

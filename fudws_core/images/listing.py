@@ -66,6 +66,9 @@ class Content(NamedTuple):
         """Of its pixels in the cache, which a corrected mask changes."""
         return self.id ^ self.mask
 
+    def mask_has(self, position: int) -> bool:
+        return bool(self.mask_classes >> position & 1)
+
 
 class Owner(NamedTuple):
     """The keys of the patient and the study in a DICOM file's header."""

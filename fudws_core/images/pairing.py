@@ -27,7 +27,7 @@ SIDES = {
 def pair(images: Collection[str], masks: Collection[str]) -> dict[str, list[str]]:
     """Image -> its masks. A mask that could be either of two images' is neither's."""
     indexes = [_index(images, spelling) for spelling in (_words, _plain, _bare)]
-    image_places, mask_places = ({*map(place_of, names)} for names in (images, masks))
+    mask_places = {*map(place_of, masks)}
     in_place, found = _index(images, place_of), defaultdict(list)
     for mask in sorted(masks):
         place = place_of(mask)
@@ -35,7 +35,7 @@ def pair(images: Collection[str], masks: Collection[str]) -> dict[str, list[str]
         candidates = in_place.get(place, []) if not _plain(mask) else []
         for index, name in _names_to_try(mask, indexes):
             alike = index.get(name, [])
-            if place in image_places:
+            if place in in_place:
                 alike = [image for image in alike if place_of(image) == place]
             else:
                 alike = [
@@ -49,9 +49,14 @@ def pair(images: Collection[str], masks: Collection[str]) -> dict[str, list[str]
     return found
 
 
+def with_annot_apart(folder: str) -> str:
+    """As in CamVid's trainannot."""
+    return re.sub("(?<=[a-z])annot", " annot", folder)
+
+
 def place_of(name: str) -> Words:
     """Its folders, without the words that tell images from masks."""
-    folders = re.sub("(?<=[a-z])annot", " annot", name.rpartition("/")[0])
+    folders = with_annot_apart(name.rpartition("/")[0])
     words = (word for word in words_of(folders) if word not in IMAGE_WORDS | LABEL_WORDS)
     return tuple(SIDES.get(word, word) for word in words)
 

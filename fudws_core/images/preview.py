@@ -22,8 +22,7 @@ def draw_preview(
     by_class = defaultdict(list)
     # In order of id, which mixes folders and patients.
     for at in sorted(contents, key=contents.__getitem__):
-        bits = contents[at].mask_classes
-        marked = [name for n, name in enumerate(classes) if n and bits >> n & 1]
+        marked = [name for n, name in enumerate(classes) if n and contents[at].mask_has(n)]
         for name in marked or listing.classes_of(listing.entries[at]):
             by_class[class_key(name)].append(at)
     known = classes if listing.masks else listing.class_names

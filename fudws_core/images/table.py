@@ -44,7 +44,7 @@ def tabulate(listing: Listing, contents: Contents, classes: Sequence[str]) -> Im
     for at, patient in patients_of(listing.entries, contents).items():
         entry, content = listing.entries[at], contents[at]
         if has_masks:
-            own = [n for n in range(len(classes)) if content.mask_classes >> n & 1]
+            own = [n for n in range(len(classes)) if content.mask_has(n)]
             label = content.mask
         else:
             own = sorted({index[name] for name in listing.classes_of(entry)})

@@ -12,13 +12,13 @@ from fudws_core.evaluation.figures import Evaluation
 from fudws_core.evaluation.measuring import evaluate
 from fudws_core.protocol import Scores
 from fudws_core.settings import Settings
-from fudws_core.tasks.base import Loss
+from fudws_core.tasks.base import Loss, Task
 
 HEAD_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Classification:
+class Classification(Task):
     classes: list[str]
 
     def class_weights(self, targets: Tensor, settings: Settings) -> Tensor | None:
@@ -43,10 +43,6 @@ class Classification:
     def importance(self, targets: Tensor, settings: Settings) -> Tensor:
         power = {"none": 0, "auto": 0.5, "balanced": 1}[settings.class_weights]
         return targets.bincount()[targets].float() ** -power
-
-    @staticmethod
-    def condense(outputs: Tensor, targets: Tensor, in_full: bool = False) -> Tensor:
-        return outputs
 
     @staticmethod
     def scores(outputs: Tensor, targets: Tensor) -> Scores:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -12,11 +11,11 @@ from fudws_core.evaluation.figures import ClassFigures, LabelFigures
 from fudws_core.evaluation.measuring import Resamples
 from fudws_core.protocol import Scores
 from fudws_core.settings import Settings
-from fudws_core.tasks.base import Loss
+from fudws_core.tasks.base import Loss, Task
 
 
 @dataclass(frozen=True)
-class Multilabel:
+class Multilabel(Task):
     classes: list[str]
 
     def loss(self, targets: Tensor, settings: Settings) -> Loss:
@@ -30,12 +29,6 @@ class Multilabel:
 
     def priors(self, targets: Tensor, settings: Settings) -> Tensor:
         return log_odds(targets) * (settings.class_weights != "balanced")
-
-    def importance(self, targets: Tensor, settings: Settings) -> Tensor:
-        return torch.ones(len(targets))
-
-    def condense(self, outputs: Tensor, targets: Tensor, in_full: bool = False) -> Tensor:
-        return outputs
 
     def scores(self, rows: Tensor, labels: Tensor) -> Scores:
         """Means over the classes that some images have and some lack. Without any, all is chance.

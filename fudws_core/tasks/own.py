@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -14,7 +13,7 @@ from fudws_core.errors import FudwsError
 from fudws_core.importing import import_object
 from fudws_core.protocol import Scores
 from fudws_core.settings import Settings
-from fudws_core.tasks.base import Loss
+from fudws_core.tasks.base import Loss, Task
 
 
 @dataclass(frozen=True)
@@ -75,24 +74,13 @@ def load_own_task(name: str, outputs: int) -> OwnTask:
 
 
 @dataclass(frozen=True)
-class ScoredByItself:
+class ScoredByItself(Task):
     """The Task of one that has its own loss or score."""
 
     own: OwnTask
 
     def loss(self, targets: Tensor, settings: Settings) -> Loss:
         return lambda outputs, wanted: self._losses(outputs, wanted).mean()
-
-    loss_without_priors = loss
-
-    def priors(self, targets: Tensor, settings: Settings) -> Tensor:
-        return torch.zeros(())
-
-    def importance(self, targets: Tensor, settings: Settings) -> Tensor:
-        return torch.ones(len(targets))
-
-    def condense(self, outputs: Tensor, targets: Tensor, in_full: bool = False) -> Tensor:
-        return outputs
 
     def scores(self, rows: Tensor, labels: Tensor) -> Scores:
         if not 0 <= (score := float(self.own.score(rows, labels))) <= 1:

@@ -12,6 +12,7 @@ from torch import nn
 from typer.testing import CliRunner
 
 from client_app.store import LAST_GLOBAL, ModelStore
+from client_app.verification import logits_for
 from fudws.cli.main import app
 from fudws_core.audit.leaver import judge, true_positives
 from fudws_core.audit.membership import MembershipTest
@@ -145,6 +146,14 @@ def test_a_given_split_counts_only_if_it_is_declared_random(case, tmp_path):
     arguments = (case.new, "--data", tmp_path / "split.npz", "--before", case.old)
     assert "--split-is-random" in verify(*arguments)["reason"]
     assert "--split-is-random" not in verify(*arguments, "--split-is-random")["reason"]
+
+
+def test_minus_infinity_for_a_wrong_class_is_an_error_though_the_margin_is_finite(case):
+    logits, labels = torch.tensor([[1, 0, -torch.inf]]), torch.tensor([0])
+    blueprint = load_export(case.new, True)[1].blueprint
+    subject = SimpleNamespace(file=case.new, blueprint=blueprint, network=nn.Identity())
+    with pytest.raises(FudwsError, match="NaN or infinity"):
+        logits_for(subject, SimpleNamespace(for_inference=lambda: [(logits, labels)]))
 
 
 def test_a_model_that_gives_nan_is_an_error(case, deployed, tmp_path):

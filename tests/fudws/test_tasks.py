@@ -58,7 +58,7 @@ def test_each_route_forgets_reports_and_can_be_verified(workspace, task, tmp_pat
     assert (erasure["method"], erasure["measure"]) == (method, CASES[task].measure)
     assert (erasure["verdict"] == "exact") == is_exact
     # The published method prunes so tiny a U-Net to little.
-    assert score(after) > (0.3 if method == "fudws-paper" else 0.6)
+    assert score(after) > (0.3 if (method, task) == ("fudws-paper", "segmentation") else 0.6)
     assert f"{CASES[task].measure}<br>after" in (after.folder / "report/report.html").read_text()
     fudws.export(after.folder, tmp_path / "new.safetensors")
     silo = ["--silo", after.simulated_folder("west"), "--before", tmp_path / "old.safetensors"]

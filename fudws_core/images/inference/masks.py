@@ -70,14 +70,20 @@ def _leave_out_folders(images: Collection[str], findings: Findings) -> None:
             )
 
 
+def pattern_for_word(word: str, file_name: str) -> str:
+    """For all files that have the word, spelt and set off as this one has it."""
+    found = re.search(rf"(^|[-_. ]?)({word})", file_name, re.IGNORECASE)
+    return f"**/{'*' if found.start() else ''}{found[0]}*.*" if found else ""
+
+
 def _leave_out_files(images: Collection[str], findings: Findings) -> None:
     by_pattern = defaultdict(list)
     for name in images:
         stem = name.rpartition("/")[2]
         if ANY_MASK_WORD.search(stem) and MASK_WORDS.intersection(words_of(stem)):
             word = next(word for word in words_of(stem) if word in MASK_WORDS)
-            if found := re.search(rf"(^|[-_. ]?)({word})", stem, re.IGNORECASE):
-                by_pattern[f"**/{'*' if found.start() else ''}{found[0]}*.*", word].append(name)
+            if pattern := pattern_for_word(word, stem):
+                by_pattern[pattern, word].append(name)
     if not by_pattern:
         return
     suspected = {name for names in by_pattern.values() for name in names}

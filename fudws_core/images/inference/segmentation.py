@@ -1,13 +1,12 @@
 """A site's description for segmentation: which files are masks, and whose the images are."""
 
-import re
 from collections.abc import Collection
 
 from fudws_core.images.description import Description
 from fudws_core.images.inference.findings import Findings
-from fudws_core.images.inference.masks import doubt_augmented
+from fudws_core.images.inference.masks import doubt_augmented, pattern_for_word
 from fudws_core.images.inference.site import patients_and_sides
-from fudws_core.images.pairing import LABEL_WORDS, SIDES, pair
+from fudws_core.images.pairing import LABEL_WORDS, SIDES, pair, with_annot_apart
 from fudws_core.images.patterns import matching
 from fudws_core.images.site_files import SiteFiles
 from fudws_core.images.words import IMAGE_WORDS, letters_of, side_of, some, vocabulary, words_of
@@ -51,24 +50,24 @@ def _mask_patterns(names: list[str], findings: Findings) -> list[str]:
 
 
 def _letters(folder: str) -> frozenset[str]:
-    return letters_of(re.sub("(?<=[a-z])annot", " annot", folder))
+    return letters_of(with_annot_apart(folder))
 
 
 def _patterns_with(words: frozenset[str], names: Collection[str]) -> list[str]:
     """For the folders, and else the files, that have one of these words. No pattern fits all."""
     folders = {folder for name in names for folder in name.split("/")[:-1]}
-    patterns = [f"**/{folder}/**" for folder in sorted(folders) if _letters(folder) & words]
-    patterns = [own for own in patterns if not _holds_images(matching([own], names), names)]
-    found = matching(patterns, names)
-    for name in (name.rpartition("/")[2] for name in names if name not in found):
-        for word in words.intersection(words_of(name)):
-            if spelt := re.search(rf"(^|[-_. ]?)({word})", name, re.IGNORECASE):
-                patterns.append(f"**/{'*' if spelt.start() else ''}{spelt[0]}*.*")
+    by_folder = [f"**/{folder}/**" for folder in sorted(folders) if _letters(folder) & words]
+    by_folder = [own for own in by_folder if not _holds_images(matching([own], names), names)]
+    found = matching(by_folder, names)
     rest = [name for name in names if name not in found]
-    by_file = (own for own in dict.fromkeys(patterns) if not own.endswith("/**"))
+    by_file = dict.fromkeys(
+        pattern
+        for file_name in (name.rpartition("/")[2] for name in rest)
+        for word in words.intersection(words_of(file_name))
+        if (pattern := pattern_for_word(word, file_name))
+    )
     # A word in every image's name, as in slide1_roi2, marks no mask.
-    by_file = (own for own in by_file if len(matching([own], rest)) < len(rest))
-    return [*(own for own in patterns if own.endswith("/**")), *by_file]
+    return by_folder + [own for own in by_file if len(matching([own], rest)) < len(rest)]
 
 
 def _holds_images(inside: Collection[str], names: Collection[str]) -> bool:

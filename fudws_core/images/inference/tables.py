@@ -120,7 +120,7 @@ def _read_table(
         findings.doubt(sheet, f"the split could be any of the columns {some(splits)}. Set split")
     by_case = bool(patient_id) or names_cases(files, columns[image], sheet.file)
     has_sets = findings.task == "multilabel"
-    marks = [name for name in mark_columns(rest) if has_sets and name not in splits]
+    marks = [name for name in mark_columns(rest) if name not in splits] if has_sets else []
     candidates = columns.values if group_rank(image) is not None else rest
     patients = patient_columns({n: cells for n, cells in candidates.items() if n not in marks})
     rest = {name: cells for name, cells in rest.items() if name not in splits + patients}

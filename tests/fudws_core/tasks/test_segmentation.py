@@ -48,3 +48,11 @@ def test_surgery_takes_a_transposed_convolution_by_its_output_channels():
     assert (model[0].weight != before).any(0).flatten(1).any(1).equal(mask["0"])
     prune(model, mask)
     assert (saliency(model, [images])["0"] > 0).equal(mask["0"])
+
+
+@pytest.mark.parametrize("wrong", [-torch.inf, torch.inf, torch.nan])
+def test_a_row_is_finite_only_if_its_logits_are(wrong):
+    logits, empty = torch.zeros(2, 3, 8, 8), torch.zeros(2, 8, 8, dtype=torch.long)
+    logits[1, 2, 0, 0] = wrong
+    rows = TASK.condense(logits, empty, in_full=True)
+    assert rows.isfinite().flatten(1).all(1).tolist() == [True, False]
